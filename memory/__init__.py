@@ -1,0 +1,1 @@
+"""Lessons: embedding, the Chroma index and recall. Internal."""

@@ -1,0 +1,1 @@
+"""The loop: records, roles, prompts, checks, the sandbox and model calls. Internal."""

@@ -1,0 +1,37 @@
+"""What can go wrong, sorted by what the batch should do about it.
+
+A wrong answer is none of these: it is a `Verdict`, and the only outcome that uses a trial.
+"""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class ReflexqError(Exception):
+    """An error whose message is written for the user."""
+
+
+class InputError(ReflexqError, ValueError):
+    """A task, file or option is invalid. Nothing was submitted."""
+
+
+class Unavailable(ReflexqError):
+    """A service is down. The step is retried for some minutes, and then the batch pauses."""
+
+    def __init__(self, message: str, *, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class Blocked(ReflexqError):
+    """Waiting will not help, as with a rejected key. The batch pauses at once."""
+
+
+class TaskFault(ReflexqError):
+    """A fault peculiar to one task. That task ends in `error`, and the others go on."""
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A suggestion to append to a message, with its leading space; empty if nothing is close."""
+    close = get_close_matches(word.strip().lower(), list(known), n=1)
+    return f' Did you mean "{close[0]}"?' if close else ""

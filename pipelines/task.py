@@ -1,0 +1,61 @@
+"""The user's task, and what a check says of an answer to it."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator
+
+CheckSpec = dict[str, Any]
+"""A check as it crosses the broker: its `type` and that type's JSON arguments."""
+
+
+class Task(BaseModel):
+    """A prompt and the way to check an answer to it.
+
+    `check` steers the loop. `hidden_check` runs once, on the final answer, and steers nothing.
+    Each is one check or a list that must all pass. `expected` is short for a `match` check.
+    """
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    prompt: str
+    id: str | None = None
+    system: str | None = None
+    expected: JsonValue = None
+    check: CheckSpec | list[CheckSpec] | None = None
+    hidden_check: CheckSpec | list[CheckSpec] | None = None
+    metadata: dict[str, JsonValue] = {}
+
+    @field_validator("prompt")
+    @classmethod
+    def _not_blank(cls, prompt: str) -> str:
+        if not prompt.strip():
+            raise ValueError("it is empty.")
+        return prompt
+
+    @field_validator("id", mode="before")
+    @classmethod
+    def _number_as_text(cls, value: object) -> object:
+        return str(value) if type(value) is int else value
+
+    @field_validator("check", "hidden_check", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: object) -> object:
+        checks = value if isinstance(value, list | tuple) else [value]
+        if value is not None and not all(isinstance(check, dict) for check in checks):
+            raise ValueError('give an object such as {"type": "match", ...}, or a list of them.')
+        return value
+
+
+class Verdict(BaseModel):
+    """What a check says of one answer."""
+
+    model_config = ConfigDict(frozen=True)
+
+    passed: bool
+    score: Annotated[float, Field(ge=0, le=1)]
+    feedback: str = ""
+    """Why it failed, for the model to learn from. Never quotes a reference answer."""
+    value: JsonValue = None
+    """What the check took from the answer: the parsed JSON, the code, the number."""
+    weak: bool = False
+    """The pass shows only that the code ran, so it is no evidence for a lesson."""

@@ -1,0 +1,30 @@
+"""Small repairs to text that came from a model or a user."""
+
+import re
+
+_THOUGHT = re.compile(
+    r"\A\s*<(think|thinking|reasoning)>.*?(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE
+)
+# Some chat templates put the opening tag in the prompt, so the reply has only the closing one.
+_UNOPENED_THOUGHT = re.compile(r"\A(?:(?!<think>).)*?^</think>", re.DOTALL | re.MULTILINE)
+
+
+def strip_reasoning(reply: str) -> str:
+    """The reply without the reasoning that precedes it. An unclosed thought leaves nothing."""
+    while (shorter := _THOUGHT.sub("", reply)) != reply:
+        reply = shorter
+    # Spaces before the first line stay: they may be the indentation of a function body.
+    return re.sub(r"\A\s*\n", "", _UNOPENED_THOUGHT.sub("", reply)).rstrip()
+
+
+def well_formed(text: str) -> str:
+    """The text with lone surrogates replaced: JSON can carry them, but UTF-8 cannot."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def shorten(text: str, limit: int) -> str:
+    """At most `limit` characters, cut in the middle: both ends of a text tend to matter."""
+    if len(text) <= limit:
+        return text
+    head = (limit - 3) * 2 // 3
+    return f"{text[:head]} … {text[len(text) - (limit - 3 - head) :]}"

@@ -1,0 +1,34 @@
+"""Turns pydantic's errors into sentences that name the field, the cause and the next move."""
+
+import reprlib
+from collections.abc import Iterable
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from reflexq.pipelines.errors import InputError, did_you_mean
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def validate(model: type[Model], data: object, *, noun: str = "field") -> Model:
+    """Build `model` from `data`, or raise one `InputError` that lists every fault."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        faults = (_describe(fault, model.model_fields, noun) for fault in error.errors())
+        raise InputError(" ".join(dict.fromkeys(faults))) from None
+
+
+def _describe(fault: ErrorDetails, known: Iterable[str], noun: str) -> str:
+    name = ".".join(str(part) for part in fault["loc"])
+    if fault["type"] == "extra_forbidden":
+        return f'unknown {noun} "{name}".{did_you_mean(name, known)}'
+    if fault["type"] == "missing":
+        return f'{noun} "{name}" is missing.'
+    subject = f'{noun} "{name}": ' if name else ""
+    if fault["type"] == "value_error":
+        return f"{subject}{fault['ctx']['error']}"
+    cause = fault["msg"][0].lower() + fault["msg"][1:]
+    return f"{subject}{cause}, not {reprlib.repr(fault['input'])}."

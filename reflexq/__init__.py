@@ -1,0 +1,1 @@
+"""Batches of language-model tasks that learn from their own failures."""
