@@ -8,6 +8,10 @@ CheckSpec = dict[str, Any]
 """A check as it crosses the broker: its `type` and that type's JSON arguments."""
 
 
+def as_list(checks: CheckSpec | list[CheckSpec] | None) -> list[CheckSpec]:
+    return [checks] if isinstance(checks, dict) else list(checks or ())
+
+
 class Task(BaseModel):
     """A prompt and the way to check an answer to it.
 

@@ -1,0 +1,131 @@
+"""One call to an OpenAI-compatible endpoint, and what each way of failing means for the batch."""
+
+import json
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import httpx2
+import openai
+
+from reflexq.pipelines.errors import Blocked, ReflexqError, TaskFault, Unavailable
+from reflexq.pipelines.records import Reply
+from reflexq.pipelines.text import shorten, well_formed
+
+_SPENT_QUOTA = (
+    "insufficient_quota",
+    "credit_balance",
+    "billing_not_active",
+    "spend_limit_exceeded",
+)
+_BLOCKED = {
+    401: "Check OPENAI_API_KEY.",
+    402: "Check the account's balance.",
+    403: "Check what the key is allowed to use.",
+    404: "Check the model's name and the base URL.",
+    405: "Check the base URL.",
+}
+_MAX_REPLY_BYTES = 16 * 2**20
+
+
+class RequestFailed(Unavailable):
+    """The endpoint is there but failed on this request, which may be the request's own fault."""
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str
+    key: str | None = field(default=None, repr=False)
+
+    def complete(self, request: Mapping[str, Any], timeout: float) -> Reply:
+        """Send one chat request, once. Retrying is up to the ledger, which outlives this process."""
+        try:
+            body = self._post(request, timeout)
+        except openai.APIStatusError as error:
+            raise self._meaning_of(error) from None
+        except (openai.APITimeoutError, httpx2.TimeoutException, TimeoutError):
+            raise RequestFailed(f"{self.url} gave no reply within {timeout:g} s.") from None
+        except (openai.APIConnectionError, httpx2.HTTPError) as error:
+            cause = self._redact(str(error.__cause__ or error))
+            raise Unavailable(f"Cannot reach {self.url}: {cause}") from None
+        try:
+            return _read_reply(body, request)
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            sample = self._redact(body.decode(errors="replace"))
+            raise RequestFailed(f"{self.url} sent no chat completion, but: {sample}") from None
+
+    def _post(self, request: Mapping[str, Any], timeout: float) -> bytes:
+        # The SDK's timeout restarts with every byte, so a trickling reply needs a deadline of ours.
+        deadline = time.monotonic() + timeout
+        body = bytearray()
+        with _client(self).chat.completions.with_streaming_response.create(
+            model=request["model"],
+            messages=request["messages"],
+            extra_body=request,
+            timeout=openai.Timeout(timeout, connect=min(timeout, 10)),
+        ) as response:
+            for chunk in response.iter_bytes():
+                body += chunk
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+                if len(body) > _MAX_REPLY_BYTES:
+                    raise TaskFault(f"{self.url} sent a reply of more than 16 MB.")
+        return bytes(body)
+
+    def _meaning_of(self, error: openai.APIStatusError) -> ReflexqError:
+        status = error.status_code
+        said = error.body.get("message") if isinstance(error.body, dict) else error.body
+        message = f"{self.url} answered {status}: {self._redact(str(said or error.message))}"
+        if any(sign in f"{error.code} {error.type}" for sign in _SPENT_QUOTA):
+            return Blocked(f"{message} {_BLOCKED[402]}")
+        if status == 401 and not self.key:
+            return Blocked(f"{message} No key is paired with this URL: set OPENAI_API_KEY.")
+        if status in _BLOCKED:
+            return Blocked(f"{message} {_BLOCKED[status]}")
+        if status in (408, 409, 429, 502, 503, 529):
+            return Unavailable(message, retry_after=_retry_after(error.response.headers))
+        return RequestFailed(message) if status >= 500 else TaskFault(message)
+
+    def _redact(self, text: str) -> str:
+        """Servers echo keys in their errors, and errors are stored."""
+        text = well_formed(text.replace(self.key, "[key]") if self.key else text)
+        text = shorten(" ".join(text.split()), 400)
+        return text if text.endswith((".", "。")) else f"{text}."
+
+
+@lru_cache(maxsize=64)
+def _client(endpoint: Endpoint) -> openai.OpenAI:
+    # Given no key, the SDK would take the environment's and send it to any URL.
+    return openai.OpenAI(base_url=endpoint.url, api_key=endpoint.key or "none", max_retries=0)
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    try:
+        return max(0.0, min(3600.0, float(headers["retry-after"])))
+    except (KeyError, ValueError):
+        return None
+
+
+def _read_reply(body: bytes, request: Mapping[str, Any]) -> Reply:
+    completion = json.loads(body.decode(errors="replace"))
+    choice = completion["choices"][0]
+    content = choice["message"].get("content") or choice["message"].get("refusal") or ""
+    if isinstance(content, list):
+        content = "".join(part.get("text", "") for part in content)
+    usage = completion.get("usage") or {}
+    prompt = "".join(message["content"] for message in request["messages"])
+    return Reply(
+        text=well_formed(content),
+        cut_off=choice.get("finish_reason") == "length",
+        input_tokens=_count(usage.get("prompt_tokens"), prompt),
+        output_tokens=_count(usage.get("completion_tokens"), content),
+    )
+
+
+def _count(reported: object, text: str) -> int:
+    """The endpoint's count. Where it gives none, an estimate, so that a budget still binds."""
+    if isinstance(reported, int) and 0 <= reported < 2**32:
+        return int(reported)
+    return -(-len(text.encode(errors="replace")) // 4)

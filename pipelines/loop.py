@@ -1,0 +1,66 @@
+"""The whole loop: what happens next is a pure function of the task, its run and the options."""
+
+from typing import Literal, NamedTuple
+
+from reflexq.pipelines.options import Options
+from reflexq.pipelines.records import Result, Run, Status, StopReason, Usage
+from reflexq.pipelines.task import Task
+
+StepName = Literal["actor", "evaluator", "reflector", "hidden_check"]
+
+
+class Step(NamedTuple):
+    name: StepName
+    trial: int
+    """Counted from 1."""
+
+
+class Stop(NamedTuple):
+    status: Status
+    reason: StopReason | None
+
+
+FIRST_STEP = Step("actor", 1)
+PENDING = Stop("pending", None)
+CANCELLED = Stop("cancelled", "cancelled")
+
+
+def next_step(task: Task, run: Run, options: Options) -> Step | Stop:
+    if run.error is not None:
+        return Stop("error", "error")
+    if not run.trials:
+        return FIRST_STEP
+
+    number, trial = len(run.trials), run.trials[-1]
+    if trial.passed is None:
+        return Step("evaluator", number)
+
+    if not trial.passed:
+        may_retry = number < options.max_trials
+        # After the last trial, a reflection is worth buying only for the sake of other tasks.
+        if trial.reflection is None and (may_retry or options.shares_lessons):
+            return Step("reflector", number)
+        if may_retry:
+            return Step("actor", number + 1)
+
+    # The outcome is settled by now, so the hidden check cannot steer anything.
+    if task.hidden_check and run.hidden_passed is None:
+        return Step("hidden_check", number)
+    return Stop("passed", "passed") if trial.passed else Stop("failed", "max_trials")
+
+
+def result_of(task: Task, run: Run, stop: Stop, usage: Usage) -> Result:
+    best = run.best
+    return Result(
+        id=task.id or "",
+        status=stop.status,
+        answer=best.answer if best else None,
+        value=best.value if best else None,
+        score=best.score if best else None,
+        hidden_passed=run.hidden_passed,
+        stop_reason=stop.reason,
+        error=run.error,
+        metadata=task.metadata,
+        trials=run.trials,
+        usage=usage,
+    )

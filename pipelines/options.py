@@ -1,0 +1,107 @@
+"""How a batch is run. A batch stores its options, templates included, and keeps them."""
+
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, field_validator
+
+from reflexq.pipelines.names import check_name
+
+LOCAL = "local"
+
+Temperature = Annotated[float, Field(ge=0, le=2)]
+Positive = Annotated[int, Field(ge=1, lt=2**53)]
+ModelName = Annotated[str, Field(min_length=1)]
+ModelRole = Literal["actor", "reflector"]
+
+
+def is_local(model: str) -> bool:
+    """Whether the name asks for a model served on this machine: `local` or `local:SOURCE`."""
+    return model.partition(":")[0] == LOCAL
+
+
+def check_base_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.username or parts.password or parts.query:
+        # The URL is stored with the batch, so it must hold nothing secret. Nor may this message.
+        raise ValueError("it cannot hold a login or a query. Put the key in OPENAI_API_KEY.")
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError(f'"{url}" is not a URL such as http://localhost:8000/v1.')
+    return url.rstrip("/")
+
+
+BaseUrl = Annotated[str, AfterValidator(check_base_url)]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class RoleOptions(_Strict):
+    """What one role adds to its requests. A field left unset is not sent."""
+
+    temperature: Temperature | None = None
+    max_tokens: Positive | None = None
+    stop: list[str] | None = None
+    response_format: dict[str, JsonValue] | None = None
+    extra: dict[str, JsonValue] = {}
+
+    @field_validator("extra")
+    @classmethod
+    def _leaves_the_call_alone(cls, extra: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        if taken := sorted(extra.keys() & {"model", "messages", "stream"}):
+            raise ValueError(f'it cannot set "{taken[0]}".')
+        return extra
+
+
+class Options(_Strict):
+    """docs/options.md explains each field."""
+
+    model: ModelName = LOCAL
+    reflector_model: ModelName | None = None
+    base_url: BaseUrl | None = None
+    temperature: Temperature | None = None
+    seed: int | None = None
+    actor: RoleOptions = RoleOptions()
+    reflector: RoleOptions = RoleOptions()
+    templates: dict[str, str] = {}
+
+    strategy: Literal["reflexion"] = "reflexion"
+    max_trials: Annotated[int, Field(ge=1, le=100)] = 3
+    max_reflections: Positive = 3
+
+    memory: Literal["retrieved", "flat", "own"] = "retrieved"
+    freeze_memory: bool = False
+    namespace: Annotated[str, AfterValidator(check_name)] = "default"
+    max_lessons: Annotated[int, Field(ge=1, le=20)] = 3
+    min_similarity: Annotated[float, Field(ge=-1, le=1)] = 0.4
+
+    concurrency: Annotated[int, Field(ge=1, le=4096)] = 8
+    max_batch_tokens: Positive | None = None
+    call_timeout: Annotated[float, Field(gt=0)] = 600
+    outage_timeout: Annotated[float, Field(ge=0)] = 180
+
+    @property
+    def recalls(self) -> bool:
+        return self.memory != "own"
+
+    @property
+    def shares_lessons(self) -> bool:
+        return self.recalls and not self.freeze_memory
+
+    @property
+    def models(self) -> set[str]:
+        return {self.model_for("actor"), self.model_for("reflector")}
+
+    def model_for(self, role: ModelRole) -> str:
+        return (self.reflector_model if role == "reflector" else None) or self.model
+
+    def request_for(self, role: ModelRole) -> dict[str, JsonValue]:
+        """A role's chat request, short of its messages."""
+        own = self.actor if role == "actor" else self.reflector
+        shared = {"model": self.model_for(role), "temperature": self.temperature, "seed": self.seed}
+        fields = shared | own.model_dump(exclude_none=True, exclude={"extra"}) | own.extra
+        return {name: value for name, value in fields.items() if value is not None}
+
+    def replacing(self, **changes: object) -> Self:
+        return self.model_copy(update=changes)

@@ -1,0 +1,61 @@
+"""Renders a role's Jinja template into chat messages."""
+
+import json
+from collections.abc import Callable
+from functools import lru_cache
+from importlib.resources import files
+from typing import Literal, TypedDict
+
+from jinja2 import StrictUndefined, Template, TemplateSyntaxError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from reflexq.pipelines.errors import TaskFault
+from reflexq.pipelines.options import ModelRole, Options
+from reflexq.pipelines.text import shorten
+
+Speaker = Literal["system", "user", "assistant"]
+
+
+class Message(TypedDict):
+    role: Speaker
+    content: str
+
+
+def _quoted(text: str) -> str:
+    """The text on one line, in quotes that it cannot close."""
+    return json.dumps(" ".join(text.split()), ensure_ascii=False)
+
+
+# Templates travel with a batch, so they get no more power on a worker than any other data.
+_jinja = ImmutableSandboxedEnvironment(
+    undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+)
+_jinja.filters |= {"quoted": _quoted, "shorten": shorten}
+
+
+@lru_cache
+def default_template(role: ModelRole) -> str:
+    return files("reflexq.pipelines.templates").joinpath(f"{role}.j2").read_text("utf-8")
+
+
+@lru_cache(maxsize=64)
+def _compiled(source: str) -> Template:
+    return _jinja.from_string(source)
+
+
+def render(role: ModelRole, options: Options, **variables: object) -> list[Message]:
+    """Each `{% call message(speaker) %}` block is a message; without any, the whole text is one."""
+    messages: list[Message] = []
+
+    def message(speaker: Speaker, caller: Callable[[], str]) -> str:
+        messages.append({"role": speaker, "content": caller().removesuffix("\n")})
+        return ""
+
+    source = options.templates.get(role) or default_template(role)
+    try:
+        text = _compiled(source).render(message=message, **variables)
+    except TemplateSyntaxError as error:
+        raise TaskFault(f"The {role} template, line {error.lineno}: {error.message}") from error
+    except Exception as error:  # A template can raise whatever its expressions can.
+        raise TaskFault(f"The {role} template failed: {error}") from error
+    return messages or [{"role": "user", "content": text}]

@@ -1,0 +1,112 @@
+"""What is written down about a task: its trials so far, and in the end its result."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, JsonValue
+
+from reflexq.pipelines.text import strip_reasoning
+
+Status = Literal["passed", "failed", "error", "cancelled", "pending"]
+StopReason = Literal["passed", "max_trials", "error", "cancelled"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    def replacing(self, **changes: object) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Usage(Record):
+    """Model calls and their tokens, as the endpoint counted them."""
+
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+
+class Reply(Record):
+    """What one model call returned."""
+
+    text: str
+    cut_off: bool = False
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    @property
+    def answer(self) -> str:
+        return strip_reasoning(self.text)
+
+    @property
+    def is_empty(self) -> bool:
+        """Nothing came, and not because the token limit was reached: worth asking again."""
+        return not self.answer and not self.cut_off
+
+
+class Trial(Record):
+    """One attempt. The actor, the evaluator and the reflector each fill in their part."""
+
+    answer: str
+    cut_off: bool = False
+    """The answer ended at the token limit."""
+    lessons: list[str] = []
+    """Ids of the shared lessons that the actor was shown."""
+    recall_error: str | None = None
+    """Why the trial went ahead without recall."""
+
+    passed: bool | None = None
+    score: float | None = None
+    feedback: str | None = None
+    value: JsonValue = None
+    weak: bool = False
+    """The pass shows only that the code ran."""
+
+    reflection: str | None = None
+    learned: list[str] = []
+    """Ids of the shared lessons drawn from this trial."""
+
+
+class Run(Record):
+    """One task's history."""
+
+    trials: list[Trial] = []
+    hidden_passed: bool | None = None
+    error: str | None = None
+
+    @property
+    def best(self) -> Trial | None:
+        """The checked trial with the highest score; among equals, the latest."""
+        checked = [trial for trial in reversed(self.trials) if trial.passed is not None]
+        return max(checked, key=lambda trial: (trial.passed, trial.score), default=None)
+
+    def with_trial(self, trial: Trial) -> Self:
+        return self.replacing(trials=[*self.trials, trial])
+
+    def amending(self, **changes: object) -> Self:
+        """This run with its latest trial changed."""
+        return self.replacing(trials=[*self.trials[:-1], self.trials[-1].replacing(**changes)])
+
+
+class Result(Record):
+    """How a task ended, or how far it has got. `answer`, `value` and `score` are the best trial's."""
+
+    id: str
+    status: Status
+    answer: str | None
+    value: JsonValue
+    score: float | None
+    hidden_passed: bool | None
+    stop_reason: StopReason | None
+    error: str | None
+    metadata: dict[str, JsonValue]
+    trials: list[Trial]
+    usage: Usage
+
+    @property
+    def passed(self) -> bool:
+        return self.status == "passed"

@@ -1,0 +1,75 @@
+"""What the actor, the evaluator and the reflector do, apart from where and when they do it."""
+
+from collections.abc import Callable, Sequence
+
+from reflexq.pipelines.checks import CheckContext, run_checks
+from reflexq.pipelines.errors import TaskFault
+from reflexq.pipelines.options import Options
+from reflexq.pipelines.prompts import Message, render
+from reflexq.pipelines.records import Reply, Run, Trial
+from reflexq.pipelines.reflection import Reflection, read_reflection
+from reflexq.pipelines.task import Task, as_list
+
+Ask = Callable[[list[Message]], Reply]
+
+
+def actor_prompt(task: Task, run: Run, options: Options, lessons: Sequence[str]) -> list[Message]:
+    previous = run.trials[-1] if run.trials else None
+    messages = render(
+        "actor",
+        options,
+        task=_visible(task),
+        lessons=lessons,
+        previous=previous,
+        reflections=_latest_reflections(run, options),
+    )
+    if task.system and messages[0]["role"] != "system":
+        messages.insert(0, {"role": "system", "content": task.system})
+    return messages
+
+
+def reflector_prompt(task: Task, run: Run, options: Options) -> list[Message]:
+    return render(
+        "reflector",
+        options,
+        task=_visible(task),
+        trial=run.trials[-1],
+        reflections=_latest_reflections(run, options),
+    )
+
+
+def act(task: Task, run: Run, options: Options, lessons: Sequence[str], ask: Ask) -> Trial:
+    reply = ask(actor_prompt(task, run, options, lessons))
+    if reply.is_empty:
+        raise TaskFault("The model's replies were empty each time it was asked.")
+    return Trial(answer=reply.answer, cut_off=reply.cut_off)
+
+
+def evaluate(task: Task, run: Run, context: CheckContext) -> Run:
+    trial = run.trials[-1]
+    verdict = run_checks(as_list(task.check), task, trial.answer, context)
+    if trial.cut_off and not verdict.passed:
+        feedback = f"{verdict.feedback} The answer was cut off at the token limit: be briefer."
+        verdict = verdict.model_copy(update={"feedback": feedback})
+    return run.amending(**dict(verdict))
+
+
+def reflect(task: Task, run: Run, options: Options, ask: Ask) -> Reflection:
+    return read_reflection(ask(reflector_prompt(task, run, options)).answer)
+
+
+def check_hidden(task: Task, run: Run, context: CheckContext) -> Run:
+    best = run.best
+    assert best is not None, "the loop checks a trial before it asks for the hidden check"
+    verdict = run_checks(as_list(task.hidden_check), task, best.answer, context)
+    return run.replacing(hidden_passed=verdict.passed)
+
+
+def _visible(task: Task) -> dict[str, object]:
+    """What a template may see of a task. Its checks hold the answers, so they are left out."""
+    return {"id": task.id, "prompt": task.prompt, "system": task.system, "metadata": task.metadata}
+
+
+def _latest_reflections(run: Run, options: Options) -> list[str]:
+    distinct = dict.fromkeys(trial.reflection for trial in reversed(run.trials))
+    return [text for text in distinct if text][: options.max_reflections][::-1]
