@@ -1,0 +1,236 @@
+"""An OpenAI-compatible chat server on loopback, for the local model and the scripted endpoint."""
+
+import hmac
+import json
+import logging
+import socket
+import sys
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
+from typing import Any
+
+MAX_BODY_BYTES = 16 * 2**20
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Request:
+    """One call to `/v1/chat/completions`: its JSON, and the bearer key that it came with."""
+
+    body: dict[str, Any]
+    api_key: str | None = field(default=None, repr=False)
+
+    @property
+    def model(self) -> str:
+        return str(self.body.get("model", ""))
+
+    @property
+    def messages(self) -> list[dict[str, Any]]:
+        return list(self.body["messages"])
+
+    @property
+    def text(self) -> str:
+        """The contents of all the messages, with a blank line between them."""
+        return "\n\n".join(map(text_of, self.messages))
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    input_tokens: int
+    output_tokens: int
+    finish_reason: str = "stop"
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An HTTP error in OpenAI's shape. `retry_after` is in seconds."""
+
+    status: int
+    message: str = ""
+    code: str | None = None
+    retry_after: float | None = None
+
+
+def text_of(message: dict[str, Any]) -> str:
+    """A message's content, which the protocol lets be a string, a list of parts or null."""
+    content = message.get("content")
+    if isinstance(content, list):
+        return "".join(str(part.get("text", "")) for part in content if isinstance(part, dict))
+    return "" if content is None else str(content)
+
+
+class ChatServer(ThreadingTCPServer):
+    """Calls `answer` on each connection's own thread. Port 0 takes any free port.
+
+    `observe` sees every well-formed request first, even one whose key is then refused.
+    """
+
+    allow_reuse_address = True
+    daemon_threads = True
+    request_queue_size = 1024
+
+    def __init__(
+        self,
+        answer: Callable[[Request], Reply | Failure],
+        *,
+        model: str,
+        port: int = 0,
+        api_key: str | None = None,
+        observe: Callable[[Request], None] = lambda request: None,
+    ) -> None:
+        self.answer, self.observe, self.model = answer, observe, model
+        self._api_key = api_key
+        self._connections: set[socket.socket] = set()
+        super().__init__(("127.0.0.1", port), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_address[1]}/v1"
+
+    def start(self) -> None:
+        """Serve in the background until `stop`."""
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def stop(self) -> None:
+        """Close the port and the open connections too: clients would keep using those."""
+        self.shutdown()
+        self.server_close()
+        for connection in self._connections.copy():
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+
+    def accepts(self, key: str | None) -> bool:
+        if self._api_key is None:
+            return True
+        return hmac.compare_digest((key or "").encode(), self._api_key.encode())
+
+    def process_request(self, request: Any, client_address: Any) -> None:
+        self._connections.add(request)
+        super().process_request(request, client_address)
+
+    def close_request(self, request: Any) -> None:
+        self._connections.discard(request)
+        super().close_request(request)
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, client_address)
+
+
+_WRONG_KEY = Failure(401, "Incorrect API key.", "invalid_api_key")
+_NO_ROUTE = Failure(404, "The routes are POST /v1/chat/completions and GET /v1/models.")
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: ChatServer
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_GET(self) -> None:
+        if self._route != "/v1/models":
+            self._fail(_NO_ROUTE)
+        elif not self.server.accepts(self._key):
+            self._fail(_WRONG_KEY)
+        else:
+            model = {"id": self.server.model, "object": "model", "created": 0, "owned_by": "local"}
+            self._send(200, {"object": "list", "data": [model]})
+
+    def do_POST(self) -> None:
+        request = self._read_request()
+        if isinstance(request, Failure):
+            self._fail(request)
+        elif isinstance(outcome := self._answer(request), Failure):
+            self._fail(outcome)
+        else:
+            self._send(200, _completion(request, outcome))
+
+    def log_message(self, format: str, *args: Any) -> None:
+        log.debug(format, *args)
+
+    @property
+    def _route(self) -> str:
+        return self.path.partition("?")[0]
+
+    @property
+    def _key(self) -> str | None:
+        scheme, _, key = self.headers.get("Authorization", "").partition(" ")
+        return key if scheme.lower() == "bearer" else None
+
+    def _read_request(self) -> Request | Failure:
+        length = self.headers.get("Content-Length", "")
+        if not length.isdecimal() or int(length) > MAX_BODY_BYTES:
+            # The unread body would be taken for the next request.
+            self.close_connection = True
+            status = 413 if length.isdecimal() else 411
+            return Failure(status, f"Send a Content-Length of at most {MAX_BODY_BYTES} bytes.")
+        body = self.rfile.read(int(length))
+        return _parse(body, self._key) if self._route == "/v1/chat/completions" else _NO_ROUTE
+
+    def _answer(self, request: Request) -> Reply | Failure:
+        self.server.observe(request)
+        if not self.server.accepts(request.api_key):
+            return _WRONG_KEY
+        try:
+            return self.server.answer(request)
+        except Exception as error:
+            log.exception("A request failed.")
+            return Failure(500, f"{type(error).__name__}: {error}")
+
+    def _fail(self, failure: Failure) -> None:
+        error = {
+            "message": failure.message or f"HTTP {failure.status}",
+            "type": "server_error" if failure.status >= 500 else "invalid_request_error",
+            "param": None,
+            "code": failure.code,
+        }
+        self._send(failure.status, {"error": error}, failure.retry_after)
+
+    def _send(self, status: int, document: object, retry_after: float | None = None) -> None:
+        body = json.dumps(document).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        if retry_after is not None:
+            self.send_header("Retry-After", f"{retry_after:g}")
+        if self.close_connection:
+            self.send_header("Connection", "close")
+        self.end_headers()
+        self.wfile.write(body)
+
+
+def _parse(raw: bytes, key: str | None) -> Request | Failure:
+    try:
+        body = json.loads(raw)
+    except (ValueError, RecursionError) as error:
+        return Failure(400, f"The body is not JSON: {error}")
+    messages = body.get("messages") if isinstance(body, dict) else None
+    if not (isinstance(messages, list) and messages and all(map(_is_message, messages))):
+        return Failure(400, '"messages" must be a list of one or more objects with a "role".')
+    if body.get("stream"):
+        return Failure(400, 'This server does not stream. Leave out "stream".')
+    return Request(body, key)
+
+
+def _is_message(value: object) -> bool:
+    return isinstance(value, dict) and isinstance(value.get("role"), str)
+
+
+def _completion(request: Request, reply: Reply) -> dict[str, object]:
+    message = {"role": "assistant", "content": reply.text}
+    return {
+        "id": f"chatcmpl-{uuid.uuid4().hex}",
+        "object": "chat.completion",
+        "created": int(time.time()),
+        "model": request.model,
+        "choices": [{"index": 0, "message": message, "finish_reason": reply.finish_reason}],
+        "usage": {
+            "prompt_tokens": reply.input_tokens,
+            "completion_tokens": reply.output_tokens,
+            "total_tokens": reply.input_tokens + reply.output_tokens,
+        },
+    }

@@ -1,0 +1,95 @@
+"""A scripted stand-in for a model, to test tasks, checks and set-ups without paying for one."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Self
+
+from reflexq.chat_server import ChatServer, Failure, Reply, Request
+
+__all__ = ["Failure", "Request", "ScriptedEndpoint"]
+
+
+class ScriptedEndpoint:
+    """An OpenAI-compatible endpoint on loopback that serves for the length of a `with` block.
+
+    `script` gives the reply to each request, or is the one reply to all of them. It is called on
+    the connection's thread, after `latency` seconds, and may block. If it raises, the request is
+    answered 500 and the first such exception is raised again when the block ends. With `api_key`,
+    any other key is answered 401.
+    """
+
+    def __init__(
+        self,
+        script: str | Callable[[Request], str | Failure],
+        latency: float = 0.0,
+        api_key: str | None = None,
+        port: int = 0,
+    ) -> None:
+        self._script = (lambda _: script) if isinstance(script, str) else script
+        self._latency, self._api_key, self._port = latency, api_key, port
+        self._lock = threading.Lock()
+        self._requests: list[Request] = []
+        self._errors: list[BaseException] = []
+        self._in_flight = self._peak_in_flight = 0
+
+    @property
+    def url(self) -> str:
+        """The base URL, ending in `/v1`. It is known once the `with` block has begun."""
+        return self._server.url
+
+    @property
+    def requests(self) -> list[Request]:
+        """Every request so far, in order of arrival, those with a refused key included."""
+        return self._requests.copy()
+
+    @property
+    def peak_in_flight(self) -> int:
+        """The most requests that were being answered at one time."""
+        return self._peak_in_flight
+
+    def __enter__(self) -> Self:
+        self._server = ChatServer(
+            self._answer,
+            model="scripted",
+            port=self._port,
+            api_key=self._api_key,
+            observe=self._requests.append,
+        )
+        self._server.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._server.stop()
+        if self._errors:
+            raise self._errors[0]
+
+    def _answer(self, request: Request) -> Reply | Failure:
+        try:
+            with self._counted():
+                time.sleep(self._latency)
+                return _with_usage(request, self._script(request))
+        except BaseException as error:  # pytest.fail raises no Exception.
+            self._errors.append(error)
+            return Failure(500, f"The script raised {error!r}")
+
+    @contextmanager
+    def _counted(self) -> Iterator[None]:
+        with self._lock:
+            self._in_flight += 1
+            self._peak_in_flight = max(self._peak_in_flight, self._in_flight)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._in_flight -= 1
+
+
+def _with_usage(request: Request, outcome: str | Failure) -> Reply | Failure:
+    if isinstance(outcome, Failure):
+        return outcome
+    if not isinstance(outcome, str):
+        raise TypeError(f"A script returns a string or a Failure, not {outcome!r}.")
+    return Reply(outcome, math.ceil(len(request.text) / 4), math.ceil(len(outcome) / 4))
