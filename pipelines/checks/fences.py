@@ -1,0 +1,60 @@
+"""Finds the Markdown code in a reply."""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+_OPENING = re.compile(
+    r"(?P<before>[^`]*?)(?P<marks>`{3,}+|~{3,}+)[ \t]*+(?P<language>[\w+#-]*+)(?P<rest>.*)"
+)
+_SPAN = re.compile(r"(?<!`)(`{1,3})(?!`)([^`]+)\1(?!`)")
+_SPAN_LANGUAGE = re.compile(r"\A(?:python3?|py|sql|sqlite|json)\s+", re.IGNORECASE)
+
+
+class Fence(NamedTuple):
+    language: str
+    text: str
+
+
+def fences(reply: str) -> list[Fence]:
+    """Every fenced block that holds something, in order. The last may be unclosed."""
+    lines = iter(reply.replace("\r\n", "\n").split("\n"))
+    found = []
+    for line in lines:
+        if (opening := _OPENING.fullmatch(line)) and _opens(opening):
+            found.append(Fence(opening["language"].lower(), "\n".join(_body(opening, lines))))
+    return [fence for fence in found if fence.text.strip()]
+
+
+def fenced(reply: str, languages: Collection[str]) -> list[str]:
+    """The blocks marked as one of `languages`, then those that are not marked."""
+    blocks = fences(reply)
+    marked = [block.text for block in blocks if block.language in languages]
+    return marked + [block.text for block in blocks if not block.language]
+
+
+def spans(reply: str) -> list[str]:
+    """Whatever stands between backticks, as code does within a sentence."""
+    return [_SPAN_LANGUAGE.sub("", span[2].strip()) for span in _SPAN.finditer(reply)]
+
+
+def _opens(opening: re.Match[str]) -> bool:
+    if "`" in opening["rest"]:
+        return False
+    follows_prose = bool(opening["before"].strip())
+    return not follows_prose or (opening["marks"][0] == "`" and not opening["rest"].strip())
+
+
+def _body(opening: re.Match[str], lines: Iterator[str]) -> Iterator[str]:
+    """The lines up to the closing fence, without the indent that a list item gives them."""
+    marks = opening["marks"]
+    indent = opening["before"] if opening["before"].isspace() else ""
+    for line in lines:
+        text = line.removeprefix(indent)
+        # A fence that is indented further belongs to the code, as in a docstring.
+        if text.lstrip().startswith(marks) and not text.startswith(("    ", "\t")):
+            return
+        if text.rstrip().endswith(marks) and text.strip() != marks:
+            yield text.rstrip().removesuffix(marks)
+            return
+        yield text
