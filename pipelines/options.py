@@ -1,11 +1,12 @@
 """How a batch is run. A batch stores its options, templates included, and keeps them."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, field_validator
 
 from reflexq.pipelines.names import check_name
+from reflexq.pipelines.task import CheckSpec, Task
 
 LOCAL = "local"
 
@@ -66,6 +67,9 @@ class Options(_Strict):
     reflector: RoleOptions = RoleOptions()
     templates: dict[str, str] = {}
 
+    check: CheckSpec | list[CheckSpec] | None = None
+    hidden_check: CheckSpec | list[CheckSpec] | None = None
+
     strategy: Literal["reflexion"] = "reflexion"
     max_trials: Annotated[int, Field(ge=1, le=100)] = 3
     max_reflections: Positive = 3
@@ -103,5 +107,11 @@ class Options(_Strict):
         fields = shared | own.model_dump(exclude_none=True, exclude={"extra"}) | own.extra
         return {name: value for name, value in fields.items() if value is not None}
 
-    def replacing(self, **changes: object) -> Self:
-        return self.model_copy(update=changes)
+    def with_checks(self, task: Task) -> Task:
+        """The task, given the batch's checks where it has none of its own."""
+        return task.model_copy(
+            update={
+                "check": task.check or self.check,
+                "hidden_check": task.hidden_check or self.hidden_check,
+            }
+        )

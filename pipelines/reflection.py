@@ -32,9 +32,13 @@ class Reflection(NamedTuple):
 def read_reflection(reply: str) -> Reflection:
     """Understands labelled lines and JSON. A reply in plain text is both reflection and lesson."""
     text, lessons = _from_json(reply) or _from_labels(reply) or (reply, [reply])
-    bounded = [lesson for lesson in dict.fromkeys(map(bound_lesson, lessons)) if lesson]
-    text = well_formed(text).strip() or " ".join(bounded)
-    return Reflection(shorten(text, MAX_REFLECTION_CHARACTERS), bounded[:MAX_LESSONS])
+    bounded = [lesson for lesson in dict.fromkeys(map(bound_lesson, lessons)) if lesson][
+        :MAX_LESSONS
+    ]
+    # The retry is shown the lessons as part of its reflection, so a pass is evidence for them.
+    unsaid = [lesson for lesson in bounded if lesson not in " ".join(text.split())]
+    text = " ".join([well_formed(text).strip(), *unsaid]).strip()
+    return Reflection(shorten(text, MAX_REFLECTION_CHARACTERS), bounded)
 
 
 def bound_lesson(text: str) -> str:

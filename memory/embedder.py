@@ -1,0 +1,96 @@
+"""Turns texts into vectors with sentence-transformers, which is loaded only when first needed."""
+
+import sys
+import threading
+from collections import OrderedDict
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from reflexq.memory.chroma import Vector
+from reflexq.pipelines.errors import Blocked
+from reflexq.pipelines.text import shorten
+
+DEFAULT_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+_CACHED_VECTORS = 2048
+# Hub repositories hold the same weights in several formats.
+_WANTED_FILES: dict[str, Any] = {
+    "allow_patterns": ["*.json", "*.txt", "*.model", "*.safetensors"],
+    "ignore_patterns": ["onnx/*", "openvino/*"],
+}
+
+
+class Embedder:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._model: Any = None
+        self._warming = threading.Lock()
+        # One at a time: torch uses every core by itself, and its tokenizer is not thread-safe.
+        self._lock = threading.Lock()
+        # A task is embedded to recall for it, again on each retry, and again to index its lesson.
+        self._recent: OrderedDict[str, Any] = OrderedDict()
+
+    def embed(self, texts: Sequence[str]) -> list[Vector]:
+        with self._lock:
+            if new := [text for text in dict.fromkeys(texts) if text not in self._recent]:
+                vectors = self._loaded().encode(new, show_progress_bar=False)
+                self._recent.update(zip(new, vectors, strict=True))
+            found = [self._recent[text].tolist() for text in texts]
+            while len(self._recent) > _CACHED_VECTORS:
+                self._recent.popitem(last=False)
+            return found
+
+    def warm_up(self) -> None:
+        """Start loading in the background, which takes seconds. Only the first call counts."""
+        if self._warming.acquire(blocking=False):
+            threading.Thread(target=self._load_quietly, daemon=True).start()
+
+    def _load_quietly(self) -> None:
+        with self._lock, suppress(Blocked):  # The first real use reports it.
+            self._loaded()
+
+    def _loaded(self) -> Any:
+        if self._model is None:
+            folder = fetch_embedder(self.name)
+            try:
+                from sentence_transformers import SentenceTransformer
+
+                self._model = SentenceTransformer(str(folder))
+            except Exception as error:  # Loaders raise anything; the remedy is the same.
+                raise _unusable(self.name, error) from error
+        return self._model
+
+
+def cached_embedder(name: str) -> Path | None:
+    """The model's folder, if it is on this machine in full. Never touches the network."""
+    if Path(name).is_dir():
+        return Path(name)
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(snapshot_download(name, local_files_only=True, **_WANTED_FILES))
+    except (OSError, ValueError):
+        return None
+
+
+def fetch_embedder(name: str) -> Path:
+    """The model's folder. Downloads it from the hub the first time, with progress on stderr."""
+    if folder := cached_embedder(name):
+        return folder
+    from huggingface_hub import snapshot_download
+
+    print(f"Downloading the embedder {name} from huggingface.co, once.", file=sys.stderr)
+    try:
+        return Path(snapshot_download(name, **_WANTED_FILES))
+    except Exception as error:
+        raise _unusable(name, error) from error
+
+
+def _unusable(name: str, error: Exception) -> Blocked:
+    cause = shorten(" ".join(str(error).split()), 300)
+    return Blocked(
+        f'Cannot load the embedder "{name}": {cause} Set REFLEXQ_EMBEDDER to a '
+        "sentence-transformers model or folder with safetensors weights, or use --memory own."
+    )

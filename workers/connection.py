@@ -1,0 +1,59 @@
+"""Connects to the Redis that holds the ledger, and runs the ledger's scripts on it."""
+
+from functools import cache
+from importlib.resources import files
+from typing import Any
+from urllib.parse import urlsplit
+
+from redis import BlockingConnectionPool, Redis, RedisError
+from redis.backoff import ConstantBackoff
+from redis.commands.core import Script
+from redis.retry import Retry
+
+from reflexq.pipelines.errors import ReflexqError, Unavailable
+
+FORMAT_VERSION = 1
+
+
+def connect(url: str, *, patience: int) -> Redis:
+    """Fails at once if Redis is not there. Later outages are sat out for `patience` seconds.
+
+    A command that is retried may already have run, so every write must be safe to repeat.
+    """
+    try:
+        with Redis.from_url(
+            url, decode_responses=True, retry=Retry(ConstantBackoff(0), 0)
+        ) as probe:
+            probe.set("reflexq:format", FORMAT_VERSION, nx=True)
+            stored = probe.get("reflexq:format")
+    except (RedisError, ValueError) as error:
+        raise Unavailable(f"Cannot use Redis at {without_login(url)}: {error}") from None
+    if stored != str(FORMAT_VERSION):
+        raise ReflexqError(
+            f"The ledger at {without_login(url)} has format {stored!s}, and this version of "
+            f"reflexq reads format {FORMAT_VERSION}. Upgrade reflexq."
+        )
+    pool = BlockingConnectionPool.from_url(
+        url,
+        decode_responses=True,
+        max_connections=64,
+        timeout=None,
+        retry=Retry(ConstantBackoff(0.5), patience * 2),
+    )
+    return Redis.from_pool(pool)
+
+
+def without_login(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def run_script(redis: Redis, name: str, *args: str | int) -> Any:
+    return _script(name)(args=args, client=redis)
+
+
+@cache
+def _script(name: str) -> Script:
+    folder = files("reflexq.workers.lua")
+    source = b"".join(folder.joinpath(f"{part}.lua").read_bytes() for part in ("prelude", name))
+    return Script(None, source)  # type: ignore[arg-type]

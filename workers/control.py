@@ -1,0 +1,55 @@
+"""Talks to the local stack's supervisor over its private socket: one JSON line each way."""
+
+import json
+import os
+import socket
+import stat
+from pathlib import Path
+from typing import Any, Self
+
+from reflexq.pipelines.errors import Blocked
+
+
+def control_path(sockets: Path) -> Path:
+    return sockets / "control.sock"
+
+
+def require_private(folder: Path) -> None:
+    """Keys pass through the sockets in this folder, so nobody else may have made or may enter it."""
+    found = folder.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
+        raise Blocked(f"{folder} must be a folder that only you can use. Remove it and try again.")
+
+
+class Control:
+    """A connection to the supervisor. Raises `OSError` if none is listening, or if it goes away."""
+
+    def __init__(self, sockets: Path) -> None:
+        require_private(sockets)
+        self._socket = socket.socket(socket.AF_UNIX)
+        try:
+            self._socket.connect(str(control_path(sockets)))
+        except OSError:
+            self._socket.close()
+            raise
+        self._replies = self._socket.makefile("rb")
+
+    def ask(self, operation: str, **arguments: object) -> dict[str, Any]:
+        self._socket.sendall(json.dumps({"operation": operation, **arguments}).encode() + b"\n")
+        line = self._replies.readline()
+        if not line:
+            raise ConnectionResetError("the local stack has stopped")
+        reply: dict[str, Any] = json.loads(line)
+        if "error" in reply:
+            raise Blocked(reply["error"])
+        return reply
+
+    def close(self) -> None:
+        self._replies.close()
+        self._socket.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

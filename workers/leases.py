@@ -1,0 +1,158 @@
+"""The workers' side of the ledger: claim a step, record its replies, and commit what it did."""
+
+import json
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NamedTuple, Self, cast
+
+from redis import Redis
+
+from reflexq.pipelines.loop import Step, StepName, Stop, next_step
+from reflexq.pipelines.options import Options
+from reflexq.pipelines.records import Reply, Run
+from reflexq.pipelines.task import Task
+from reflexq.workers.connection import run_script
+from reflexq.workers.ledger import batch_key, step_name
+from reflexq.workers.status import tallies
+
+Increment = tuple[str, str]
+"""A hash and one of its fields, to be raised by one as a step commits."""
+
+_parse_options = lru_cache(maxsize=64)(Options.model_validate_json)
+
+
+class LeaseLost(Exception):
+    """The step has been given to another worker."""
+
+
+class Address(NamedTuple):
+    """All that a message holds."""
+
+    batch: str
+    row: int
+    step: Step
+
+    @classmethod
+    def read(cls, batch: str, row: int, step: str) -> Self:
+        name, _, trial = step.partition(":")
+        return cls(batch, row, Step(cast(StepName, name), int(trial)))
+
+
+class Failures(NamedTuple):
+    """How long a step has been meeting a broken service."""
+
+    attempts: int
+    seconds: float
+    calls_succeeded: int
+    """Calls of the same batch that went through meanwhile."""
+
+
+@dataclass
+class Lease:
+    """The sole right to run one step, with what the step needs. Also the step's journal."""
+
+    redis: Redis
+    address: Address
+    token: str
+    options: Options
+    task: Task
+    run: Run
+    journal: dict[str, str]
+    _notes: dict[str, str] = field(default_factory=dict)
+
+    def recorded(self, key: str) -> Reply | None:
+        stored = self.journal.get(f"reply:{key}")
+        return Reply.model_validate_json(stored) if stored else None
+
+    def record(self, key: str, reply: Reply) -> None:
+        call = f"reply:{key}"
+        entries = self._notes | {call: reply.model_dump_json()}
+        flat = (part for entry in entries.items() for part in entry)
+        if not self._run("record", call, reply.input_tokens, reply.output_tokens, *flat):
+            raise LeaseLost
+
+    def note(self, key: str, text: str) -> None:
+        """Keep something that went into a prompt. It is stored together with the reply."""
+        self._notes[key] = text
+
+    def commit(self, run: Run, increments: Iterable[Increment] = ()) -> list[Address]:
+        """Store the run as the step leaves it. Returns the steps to publish next."""
+        following = next_step(self.task, run, self.options)
+        if isinstance(following, Stop):
+            key = batch_key(self.address.batch)
+            increments = [*increments, *((key, tally) for tally in tallies(run, following))]
+            ending = ("", following.status, following.reason or "")
+        else:
+            ending = (step_name(following), "", "")
+        record = run.model_dump_json(exclude_defaults=True)
+        steps = self._run("commit", record, *ending, json.dumps(list(increments)))
+        return [Address.read(*step) for step in steps]
+
+    def failing(self, cause: str) -> Failures:
+        attempts, milliseconds, calls = self._run("failing", cause)
+        return Failures(attempts, milliseconds / 1000, calls)
+
+    def defer(self, seconds: float) -> None:
+        self._run("defer", round(seconds * 1000))
+
+    def _run(self, script: str, *args: str | int) -> Any:
+        batch, row, _ = self.address
+        return run_script(self.redis, script, batch, row, self.token, *args)
+
+
+class Leases:
+    """The leases that one worker holds."""
+
+    def __init__(self, redis: Redis, seconds: float) -> None:
+        self.seconds = seconds
+        self._redis = redis
+        self._held: dict[str, Address] = {}
+
+    @contextmanager
+    def claim(self, address: Address) -> Iterator[Lease | None]:
+        """Gives None if the step is done, taken, not yet due, or its batch is not running."""
+        batch, row, step = address
+        token = secrets.token_hex(8)
+        calls_model = int(step.name in ("actor", "reflector"))
+        claimed = run_script(
+            self._redis, "claim", batch, row, token, step_name(step), self._duration, calls_model
+        )
+        if claimed is None:
+            yield None
+            return
+        self._held[token] = address
+        try:
+            yield self._lease(address, token, *claimed)
+        finally:
+            del self._held[token]
+
+    def renew(self) -> None:
+        held = self._held.copy()
+        flat = [part for token, (batch, row, _) in held.items() for part in (batch, row, token)]
+        if flat:
+            run_script(self._redis, "renew", self._duration, *flat)
+
+    def due(self) -> list[Address]:
+        """The steps, of any batch, that need a message. The caller must publish them."""
+        return [Address.read(*step) for step in run_script(self._redis, "due")]
+
+    @property
+    def _duration(self) -> int:
+        return round(self.seconds * 1000)
+
+    def _lease(
+        self, address: Address, token: str, options: str, task: str, run: str, journal: list[str]
+    ) -> Lease:
+        parsed = _parse_options(options)
+        return Lease(
+            self._redis,
+            address,
+            token,
+            parsed,
+            parsed.with_checks(Task.model_validate_json(task)),
+            Run.model_validate_json(run),
+            dict(zip(journal[::2], journal[1::2], strict=True)),
+        )

@@ -1,0 +1,142 @@
+"""The clients' side of the ledger: submit a batch, steer it, and read how it is going."""
+
+import secrets
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+from redis import Redis
+
+from reflexq.pipelines.errors import InputError, Unavailable, did_you_mean
+from reflexq.pipelines.loop import CANCELLED, FIRST_STEP, PENDING, Step, Stop, result_of
+from reflexq.pipelines.options import Options
+from reflexq.pipelines.records import Record, Result, Run, Status, StopReason, Usage
+from reflexq.pipelines.task import Task
+from reflexq.workers.connection import run_script
+from reflexq.workers.status import BatchStatus
+
+_STAGED_AT_ONCE = 1000
+# What a client that died while staging leaves behind clears itself.
+_STAGING_SECONDS = 600
+
+
+def batch_key(batch: str, part: str = "") -> str:
+    return f"reflexq:batch:{batch}:{part}" if part else f"reflexq:batch:{batch}"
+
+
+def step_name(step: Step) -> str:
+    return f"{step.name}:{step.trial}"
+
+
+class Manifest(NamedTuple):
+    """What is known of a batch's tasks as a whole."""
+
+    total: int
+    fingerprint: str
+    uses_reference: bool
+
+
+class _Outcome(Record):
+    status: Status
+    reason: StopReason
+    usage: Usage
+    run: Run
+
+
+class Ledger:
+    def __init__(self, redis: Redis) -> None:
+        self._redis: Any = redis
+
+    def submit(
+        self, batch: str, tasks: Iterable[tuple[str, str]], manifest: Manifest, options: Options
+    ) -> bool:
+        """Stage each task's id and JSON, then seal them. False if the batch exists already."""
+        staging = f"reflexq:staging:{secrets.token_hex(8)}"
+        fields = {
+            "options": options.model_dump_json(),
+            "fingerprint": manifest.fingerprint,
+            "uses_reference": int(manifest.uses_reference),
+            "first_step": step_name(FIRST_STEP),
+        }
+        self._stage(staging, tasks)
+        flat: Any = (part for field in fields.items() for part in field)
+        outcome = run_script(self._redis, "seal", batch, staging, manifest.total, *flat)
+        self._redis.unlink(f"{staging}:tasks", f"{staging}:ids")
+        if outcome == "incomplete":
+            raise Unavailable("Redis lost tasks while they were being sent. Nothing was submitted.")
+        return bool(outcome == "sealed")
+
+    def _stage(self, staging: str, tasks: Iterable[tuple[str, str]]) -> None:
+        rows = enumerate(tasks)
+        while chunk := list(islice(rows, _STAGED_AT_ONCE)):
+            parts = {
+                "tasks": {row: task for row, (_, task) in chunk},
+                "ids": {task_id: row for row, (task_id, _) in chunk},
+            }
+            with self._redis.pipeline() as pipeline:
+                for part, mapping in parts.items():
+                    pipeline.hset(f"{staging}:{part}", mapping=mapping)
+                    pipeline.expire(f"{staging}:{part}", _STAGING_SECONDS)
+                pipeline.execute()
+
+    def resume(self, batch: str, options: Options) -> None:
+        limits = (options.concurrency, options.max_batch_tokens or "")
+        run_script(self._redis, "resume", batch, options.model_dump_json(), *limits)
+
+    def pause(self, batch: str, reason: str) -> None:
+        run_script(self._redis, "halt", batch, "paused", reason)
+
+    def cancel(self, batch: str) -> None:
+        run_script(self._redis, "halt", batch, "cancelled")
+
+    def newest(self, count: int) -> list[str]:
+        return list(self._redis.zrevrange("reflexq:batches", 0, count - 1))
+
+    def fingerprint(self, batch: str) -> str | None:
+        """None if there is no such batch."""
+        found: str | None = self._redis.hget(batch_key(batch), "fingerprint")
+        return found
+
+    def options(self, batch: str) -> Options:
+        return Options.model_validate_json(self._redis.hget(batch_key(batch), "options"))
+
+    def status(self, batch: str) -> BatchStatus:
+        flat, in_flight = run_script(self._redis, "status", batch)
+        if not flat:
+            hint = did_you_mean(batch, self.newest(1000))
+            raise InputError(f'There is no batch "{batch}".{hint} `reflexq status` lists them.')
+        return BatchStatus.read(batch, dict(zip(flat[::2], flat[1::2], strict=True)), in_flight)
+
+    def row_of(self, batch: str, task_id: str) -> int:
+        row = self._redis.hget(batch_key(batch, "ids"), task_id)
+        if row is None:
+            raise InputError(f'Batch "{batch}" has no task with the id "{task_id}".')
+        return int(row)
+
+    def task(self, batch: str, row: int) -> Task:
+        return Task.model_validate_json(self._redis.hget(batch_key(batch, "tasks"), row))
+
+    def finished_rows(self, batch: str, start: int, count: int) -> list[int]:
+        """Rows in the order in which their tasks finished."""
+        rows = self._redis.lrange(batch_key(batch, "finished"), start, start + count - 1)
+        return [int(row) for row in rows]
+
+    def results(self, batch: str, rows: Sequence[int]) -> list[Result]:
+        with self._redis.pipeline() as snapshot:
+            snapshot.hget(batch_key(batch), "state")
+            snapshot.hmget(batch_key(batch, "tasks"), list(rows))
+            snapshot.hmget(batch_key(batch, "outcomes"), list(rows))
+            for row in rows:
+                snapshot.hgetall(batch_key(batch, f"run:{row}"))
+            state, tasks, outcomes, *runs = snapshot.execute()
+        unfinished = CANCELLED if state == "cancelled" else PENDING
+        return [_result(*stored, unfinished) for stored in zip(tasks, outcomes, runs, strict=True)]
+
+
+def _result(task_json: str, ended: str | None, active: dict[str, str], unfinished: Stop) -> Result:
+    task = Task.model_validate_json(task_json)
+    if ended is None:
+        run = Run.model_validate_json(active.get("record", "{}"))
+        return result_of(task, run, unfinished, Usage.model_validate(active))
+    outcome = _Outcome.model_validate_json(ended)
+    return result_of(task, outcome.run, Stop(outcome.status, outcome.reason), outcome.usage)

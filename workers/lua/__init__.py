@@ -1,0 +1,1 @@
+"""The ledger's scripts. Each is run with prelude.lua in front of it."""

@@ -1,0 +1,27 @@
+-- Takes the lease on a step and returns all that it needs, or nothing if the message is stale.
+local batch, row, token, step, duration, calls_model = unpack(ARGV)
+local run, key = run_of(batch, row), batch_key(batch)
+
+local current, queued, not_before = unpack(redis.call('HMGET', run.key, 'step', 'queued', 'not_before'))
+if current ~= step or (tonumber(not_before) or 0) > now then return end
+if is_leased(run) and not holds(run, token) then return end
+if queued then redis.call('HSET', SERVED, queue_of(step), queued) end
+
+local budget, input, output = unpack(redis.call('HMGET', key, 'budget', 'input_tokens', 'output_tokens'))
+local spent = (input or 0) + (output or 0)
+if calls_model == '1' and tonumber(budget) and spent >= tonumber(budget) then
+  pause(batch, string.format(
+    'It has used %d tokens, and its budget is %d. Raise --max-batch-tokens.', spent, budget))
+end
+if state_of(batch) ~= 'running' then
+  release(run)
+  return
+end
+
+lease(run, token, duration)
+return {
+  redis.call('HGET', key, 'options'),
+  redis.call('HGET', batch_key(batch, 'tasks'), row),
+  redis.call('HGET', run.key, 'record') or '{}',
+  redis.call('HGETALL', run.journal),
+}

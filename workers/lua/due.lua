@@ -1,0 +1,26 @@
+-- Returns the steps that need a message: new, resumed or deferred ones, those whose lease has run
+-- out, and those whose message was lost.
+
+-- Queues are first in, first out. So a message is lost, and not merely waiting its turn, if its
+-- queue is empty or a later message has been served. This keeps repair from flooding a slow queue.
+local function is_waiting(run)
+  local step, queued = unpack(redis.call('HMGET', run.key, 'step', 'queued'))
+  if not queued then return false end
+  local queue = queue_of(step)
+  local served = tonumber(redis.call('HGET', SERVED, queue)) or 0
+  return redis.call('LLEN', queue) > 0 and served <= tonumber(queued)
+end
+
+local steps = {}
+for _, name in ipairs(redis.call('ZRANGEBYSCORE', DUE, '-inf', now, 'LIMIT', 0, 1000)) do
+  local run = run_of(string.match(name, '^(.*):(%d+)$'))
+  if redis.call('EXISTS', run.key) == 0 then
+    redis.call('ZREM', DUE, name)
+  elseif is_waiting(run) then
+    publish_at(run, now + PATIENCE)
+  else
+    publishing(run)
+    table.insert(steps, addressed(run))
+  end
+end
+return steps

@@ -1,0 +1,90 @@
+-- Shared by every script. docs/design.md describes the keys. Times are Redis's own, in ms.
+
+local DUE = 'reflexq:due'        -- every active run, by when it next needs looking at
+local SERVED = 'reflexq:served'  -- per queue, when the last message taken from it was published
+local PATIENCE = 5000            -- how long a published step is left alone
+
+local clock = redis.call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+
+local function batch_key(batch, part)
+  return 'reflexq:batch:' .. batch .. (part and ':' .. part or '')
+end
+
+local function run_of(batch, row)
+  local key = batch_key(batch, 'run:' .. row)
+  return {batch = batch, row = row, name = batch .. ':' .. row, key = key, journal = key .. ':journal'}
+end
+
+local function queue_of(step)
+  return 'reflexq.' .. string.match(step, '^[^:]+')
+end
+
+local function state_of(batch)
+  return redis.call('HGET', batch_key(batch), 'state')
+end
+
+local function pause(batch, reason)
+  if state_of(batch) == 'running' then
+    redis.call('HSET', batch_key(batch), 'state', 'paused', 'reason', reason)
+  end
+end
+
+-- The fence: a worker that lost its lease can change nothing, however late it wakes up.
+local function holds(run, token)
+  return redis.call('HGET', run.key, 'holder') == token
+end
+
+local function is_leased(run)
+  return (tonumber(redis.call('ZSCORE', batch_key(run.batch, 'leases'), run.row)) or 0) > now
+end
+
+local function lease(run, token, duration)
+  redis.call('HSET', run.key, 'holder', token)
+  redis.call('HDEL', run.key, 'queued')
+  redis.call('ZADD', batch_key(run.batch, 'leases'), now + duration, run.row)
+  redis.call('ZADD', DUE, now + duration, run.name)
+end
+
+local function release(run)
+  redis.call('HDEL', run.key, 'holder', 'queued')
+  redis.call('ZREM', batch_key(run.batch, 'leases'), run.row)
+  redis.call('ZREM', DUE, run.name)
+end
+
+-- Any worker will publish the run's step once this time has come.
+local function publish_at(run, time)
+  redis.call('ZADD', DUE, time, run.name)
+end
+
+-- The caller is about to publish the run's step. If it never does, due.lua will notice.
+local function publishing(run)
+  redis.call('HSET', run.key, 'queued', now)
+  publish_at(run, now + PATIENCE)
+end
+
+local function forget_failures(run)
+  redis.call('HDEL', run.key, 'failures', 'failing_since', 'calls_before', 'not_before')
+end
+
+-- Starts tasks until the batch's window is full, and returns their runs.
+local function admit(batch)
+  local key, active = batch_key(batch), batch_key(batch, 'active')
+  local state, window, total, admitted, step =
+    unpack(redis.call('HMGET', key, 'state', 'window', 'total', 'admitted', 'first_step'))
+  local runs = {}
+  if state ~= 'running' then return runs end
+  for row = admitted, math.min(total, admitted + window - redis.call('SCARD', active)) - 1 do
+    local run = run_of(batch, row)
+    redis.call('HSET', run.key, 'step', step)
+    redis.call('SADD', active, row)
+    table.insert(runs, run)
+  end
+  redis.call('HINCRBY', key, 'admitted', #runs)
+  return runs
+end
+
+local function addressed(run)
+  return {run.batch, tonumber(run.row), redis.call('HGET', run.key, 'step')}
+end
+

@@ -1,0 +1,24 @@
+-- Counts a model call and keeps its reply. Returns 0 if the lease is lost: the call was still
+-- paid for, so it is counted, but the step now belongs to another worker.
+local batch, row, token, call, input, output = unpack(ARGV)
+local run, key = run_of(batch, row), batch_key(batch)
+local held = holds(run, token)
+
+local first_time
+if held then
+  first_time = redis.call('HEXISTS', run.journal, call) == 0
+  redis.call('HSET', run.journal, unpack(ARGV, 7))
+else
+  first_time = redis.call('SET', batch_key(batch, 'late:' .. token .. call), 1, 'NX', 'EX', 3600)
+end
+
+if first_time then
+  for _, totals in ipairs({key, run.key}) do
+    if redis.call('EXISTS', totals) == 1 then
+      redis.call('HINCRBY', totals, 'calls', 1)
+      redis.call('HINCRBY', totals, 'input_tokens', input)
+      redis.call('HINCRBY', totals, 'output_tokens', output)
+    end
+  end
+end
+return held and 1 or 0

@@ -1,0 +1,15 @@
+-- Sets an unfinished batch going with these options. Steps that are under way are left alone.
+local batch, options, window, budget = unpack(ARGV)
+local key, state = batch_key(batch), state_of(batch)
+if state ~= 'running' and state ~= 'paused' then return end
+
+redis.call('HSET', key, 'state', 'running', 'options', options, 'window', window, 'budget', budget)
+redis.call('HDEL', key, 'reason', 'trouble')
+admit(batch)
+for _, row in ipairs(redis.call('SMEMBERS', batch_key(batch, 'active'))) do
+  local run = run_of(batch, row)
+  if not is_leased(run) then
+    forget_failures(run)
+    if redis.call('HEXISTS', run.key, 'queued') == 0 then publish_at(run, now) end
+  end
+end

@@ -1,0 +1,33 @@
+"""Which queues each role's workers serve, and how to tell that a role has a live worker."""
+
+from typing import Any, Literal, get_args
+
+from redis import Redis
+
+Role = Literal["actor", "evaluator", "reflector"]
+ROLES: tuple[Role, ...] = get_args(Role)
+
+# Indexing goes to the actors, since they have the embedder loaded for recall.
+JOBS: dict[Role, tuple[str, ...]] = {
+    "actor": ("actor", "index"),
+    "evaluator": ("evaluator", "hidden_check"),
+    "reflector": ("reflector",),
+}
+# Actors and reflectors mostly wait for a model, and a thread is started only when needed.
+SLOTS: dict[Role, int] = {"actor": 256, "evaluator": 16, "reflector": 256}
+
+_PRESENCE_SECONDS = 10
+
+
+def queue_of(job: str) -> str:
+    """The name of both the job's Celery task and its queue. prelude.lua knows this rule too."""
+    return f"reflexq.{job}"
+
+
+def announce(redis: Redis, role: Role) -> None:
+    redis.set(f"reflexq:worker:{role}", 1, ex=_PRESENCE_SECONDS)
+
+
+def unserved_roles(redis: Redis) -> list[Role]:
+    present: Any = redis.mget([f"reflexq:worker:{role}" for role in ROLES])
+    return [role for role, mark in zip(ROLES, present, strict=True) if mark is None]

@@ -1,0 +1,83 @@
+"""What a process learns from its environment. docs/operations.md explains each variable."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from reflexq.memory.embedder import DEFAULT_EMBEDDER
+from reflexq.pipelines.errors import InputError
+from reflexq.pipelines.options import BaseUrl
+
+OPENAI_URL = "https://api.openai.com/v1"
+
+# Socket paths end near 104 bytes, and Redis's goes into URLs that libraries unquote differently.
+_PLAIN_PATH = re.compile(r"[\w./-]{1,80}", re.ASCII)
+
+
+def _starting_with(*schemes: str) -> AfterValidator:
+    def check(url: str) -> str:
+        if not url.startswith(schemes):
+            raise ValueError(f"it must start with {' or '.join(schemes)}")
+        return url
+
+    return AfterValidator(check)
+
+
+def _absolute(path: Path) -> Path:
+    return path.expanduser().resolve()
+
+
+def _absolute_if_folder(name: str) -> str:
+    return str(_absolute(Path(name))) if Path(name).expanduser().is_dir() else name
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="REFLEXQ_", env_ignore_empty=True, frozen=True)
+
+    home: Annotated[Path, AfterValidator(_absolute)] = Path("~/.reflexq")
+    redis_url: Annotated[str, _starting_with("redis://", "rediss://", "unix://")] | None = Field(
+        default=None, repr=False
+    )
+    chroma_url: Annotated[str, _starting_with("http://", "https://")] | None = None
+    embedder: Annotated[str, AfterValidator(_absolute_if_folder)] = DEFAULT_EMBEDDER
+    allow_unsandboxed: bool = False
+    lease_seconds: Annotated[float, Field(ge=1)] = 15
+    flower_address: str = "127.0.0.1"
+    flower_port: Annotated[int, Field(ge=1, le=65535)] = 5555
+    flower_password: SecretStr | None = None
+    api_key: SecretStr | None = Field(default=None, validation_alias="OPENAI_API_KEY")
+    base_url: BaseUrl | None = Field(default=None, validation_alias="OPENAI_BASE_URL")
+
+    @property
+    def key(self) -> str | None:
+        return (self.api_key.get_secret_value().strip() or None) if self.api_key else None
+
+    @property
+    def sockets(self) -> Path:
+        """The folder of the local stack's sockets, which only this user may enter."""
+        folder = self.home / "run"
+        if _PLAIN_PATH.fullmatch(str(folder)):
+            return folder
+        mark = hashlib.sha256(os.fsencode(self.home)).hexdigest()[:12]
+        return Path("/tmp") / f"reflexq-{os.getuid()}-{mark}"
+
+    @property
+    def ledger_url(self) -> str:
+        return self.redis_url or f"unix://{self.sockets / 'redis.sock'}"
+
+
+def load_settings(**given: object) -> Settings:
+    """Settings from the environment, overridden by those given that are not None."""
+    try:
+        return Settings(**{name: value for name, value in given.items() if value is not None})  # type: ignore[arg-type]
+    except ValidationError as error:
+        # The value is left out, since it may hold a password.
+        fault = error.errors()[0]
+        name = str(fault["loc"][0])
+        variable = name if name.isupper() else f"REFLEXQ_{name.upper()}"
+        raise InputError(f"{variable}: {fault['msg'].removeprefix('Value error, ')}") from None

@@ -1,0 +1,109 @@
+"""A batch's totals: what each finished task adds to them, and how they are read back."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from typing import Literal, Self
+
+from reflexq.pipelines.loop import Stop
+from reflexq.pipelines.options import Options
+from reflexq.pipelines.records import Record, Run, Usage
+
+
+def tallies(run: Run, stop: Stop) -> Iterator[str]:
+    """The counters that a finished task raises by one."""
+    yield stop.status
+    if stop.status == "passed":
+        yield f"passed:{len(run.trials)}"
+        if run.trials[-1].weak:
+            yield "weak"
+    if run.hidden_passed is not None:
+        yield "hidden_passed" if run.hidden_passed else "hidden_failed"
+    for trial in run.trials:
+        if trial.lessons:
+            yield "trials_with_lessons"
+        if trial.recall_error:
+            yield "trials_without_recall"
+
+
+class BatchStatus(Record):
+    """Where a batch stands. Apart from `usage`, the counts cover finished tasks."""
+
+    id: str
+    state: Literal["running", "paused", "finished", "cancelled"]
+    reason: str | None
+    """Why it is paused."""
+    trouble: str | None
+    """What a step is waiting for, while a service is down."""
+    model: str
+    namespace: str
+    created: datetime
+    ended: datetime | None
+
+    total: int
+    passed: int
+    failed: int
+    error: int
+    cancelled: int
+    pending: int
+    in_flight: int
+    """Steps that a worker is running now."""
+
+    passed_by_trial: list[int]
+    weak: int
+    """Passes that show only that the code ran."""
+    hidden_passed: int
+    hidden_failed: int
+    uses_reference: bool
+    """A reference answer decided whether to retry, which a model in the wild would not have."""
+    trials_with_lessons: int
+    trials_without_recall: int
+    """Trials that went ahead while Chroma was down."""
+    usage: Usage
+
+    @property
+    def done(self) -> int:
+        return self.passed + self.failed + self.error
+
+    @property
+    def settled(self) -> bool:
+        """Nothing more will happen unless someone resumes the batch."""
+        return self.state != "running" and not self.in_flight
+
+    @classmethod
+    def read(cls, batch: str, fields: Mapping[str, str], in_flight: int) -> Self:
+        options = Options.model_validate_json(fields["options"])
+        count = Counter({name: int(text) for name, text in fields.items() if _is_count(name)})
+        left = count["total"] - count["passed"] - count["failed"] - count["error"]
+        is_cancelled = fields["state"] == "cancelled"
+        return cls.model_validate(
+            {name: count[name] for name in _COUNTS}
+            | {
+                "id": batch,
+                "state": fields["state"],
+                "reason": fields.get("reason"),
+                "trouble": fields.get("trouble") if fields["state"] == "running" else None,
+                "model": options.model,
+                "namespace": options.namespace,
+                "created": _time(fields["created"]),
+                "ended": _time(fields["ended"]) if "ended" in fields else None,
+                "cancelled": left if is_cancelled else 0,
+                "pending": 0 if is_cancelled else left,
+                "in_flight": in_flight,
+                "passed_by_trial": [count[f"passed:{n + 1}"] for n in range(options.max_trials)],
+                "uses_reference": fields["uses_reference"] == "1" and options.max_trials > 1,
+                "usage": {name: count[name] for name in _USAGE},
+            }
+        )
+
+
+_COUNTS = [name for name, field in BatchStatus.model_fields.items() if field.annotation is int]
+_USAGE = ["calls", "input_tokens", "output_tokens"]
+
+
+def _is_count(name: str) -> bool:
+    return name in _COUNTS or name in _USAGE or name.startswith("passed:")
+
+
+def _time(milliseconds: str) -> datetime:
+    return datetime.fromtimestamp(int(milliseconds) / 1000, UTC)

@@ -1,0 +1,87 @@
+"""One worker process: Celery's threads, and a keeper that renews leases and repairs."""
+
+import logging
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from celery.signals import worker_ready
+
+from reflexq.workers import kombu_fix
+from reflexq.workers.app import app, publish, steps
+from reflexq.workers.queues import JOBS, SLOTS, Role, announce, queue_of
+
+log = logging.getLogger(__name__)
+
+_REPAIR_EVERY_SECONDS = 0.1
+
+
+def run_worker(roles: Sequence[Role], slots: int | None, heartbeat: Path | None) -> None:
+    """Serve these roles' queues until SIGTERM, then finish the steps in hand."""
+    kombu_fix.install()
+    keeper = Keeper(roles, heartbeat)
+    worker_ready.connect(lambda **_: keeper.start(), weak=False)
+    # Celery reports two lines for every step that goes well.
+    for chatty in ("celery.app.trace", "celery.worker.strategy", "httpx2"):
+        logging.getLogger(chatty).setLevel(logging.WARNING)
+    app.worker_main(
+        [
+            "--quiet",
+            "worker",
+            "--pool=threads",
+            f"--concurrency={slots or max(SLOTS[role] for role in roles)}",
+            f"--queues={','.join(queue_of(job) for role in roles for job in JOBS[role])}",
+            f"--hostname={'+'.join(roles)}-{os.getpid()}@{socket.gethostname()}",
+            "--loglevel=INFO",
+            "--without-gossip",
+            "--without-mingle",
+        ]
+    )
+
+
+class Keeper:
+    """Renewal and repair have a thread each, so that a slow publish cannot cost a lease."""
+
+    def __init__(self, roles: Sequence[Role], heartbeat: Path | None) -> None:
+        self._roles = roles
+        self._heartbeat = heartbeat
+        self._steps = steps()
+        self._last_repair = time.monotonic()
+        self._quiet_until = 0.0
+
+    def start(self) -> None:
+        renew_every = min(2, self._steps.leases.seconds / 4)
+        self._last_repair = time.monotonic()
+        for job, seconds in ((self._renew, renew_every), (self._repair, _REPAIR_EVERY_SECONDS)):
+            threading.Thread(target=_repeat, args=(job, seconds), daemon=True).start()
+
+    def _renew(self) -> None:
+        self._steps.leases.renew()
+        for role in self._roles:
+            announce(self._steps.redis, role)
+        if self._heartbeat:
+            self._heartbeat.touch()
+
+    def _repair(self) -> None:
+        # After Redis has been away every lease looks expired, so let live workers renew theirs
+        # first: they may hold replies that are paid for. The ping is what waits out the outage.
+        self._steps.redis.ping()
+        now, lease = time.monotonic(), self._steps.leases.seconds
+        if now - self._last_repair > lease / 2:
+            self._quiet_until = now + lease / 3
+        self._last_repair = now
+        if now >= self._quiet_until:
+            for address in self._steps.leases.due():
+                publish(address)
+
+
+def _repeat(job: Callable[[], None], seconds: float) -> None:
+    while True:
+        try:
+            job()
+        except Exception as error:  # Whatever it was, leases and repair must go on.
+            log.warning("The keeper will try again: %r", error)
+        time.sleep(seconds)
