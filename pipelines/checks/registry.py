@@ -9,6 +9,7 @@ from reflexq.pipelines.text import shorten
 
 _CHECKS = {
     "match": "reflexq.pipelines.checks.match:MatchCheck",
+    "python": "reflexq.pipelines.checks.python:PythonCheck",
     "regex": "reflexq.pipelines.checks.regex:RegexCheck",
 }
 

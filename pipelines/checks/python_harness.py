@@ -1,0 +1,163 @@
+"""Runs in the sandbox: the setup, the answer's code and the tests, with a report after each.
+
+Even finding the code in the reply happens here, where an absurd reply meets the limits.
+"""
+
+import ast
+import builtins
+import re
+import signal
+import sys
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from types import FrameType, ModuleType
+
+from reflexq.pipelines.checks.python_answer import extract_code
+from reflexq.pipelines.checks.python_asserts import RECORDER, Recorder
+from reflexq.pipelines.checks.python_feedback import ANSWER, SETUP, Explainer
+from reflexq.pipelines.checks.python_source import Function, defined_names
+from reflexq.pipelines.checks.python_tests import (
+    collected_classes,
+    is_plain_test,
+    uncalled_functions,
+)
+
+_EXIT_WITH_RESULT = re.compile(r"(?:exit|SystemExit)\([\w.]+\(.*\)\)\s*\Z")
+_SPARE_BYTES = 4 << 20
+
+
+def run(
+    report: Callable[..., None],
+    reply: str,
+    prompt: str,
+    setup: str,
+    tests: list[str],
+    memory_mb: int,
+) -> None:
+    warnings.simplefilter("ignore")
+    program = _Program(Explainer(memory_mb))
+    signal.signal(signal.SIGPROF, partial(_out_of_time, report, program.explainer))
+
+    report(setup=(fault := program.attempt(partial(program.run_setup, setup))))
+    if fault:
+        return
+    report(code=(code := extract_code(reply, prompt, setup, "\n".join(tests))))
+    if code is None:
+        return
+    report(answer=(fault := program.attempt(partial(program.run_answer, code, not tests))))
+    if fault:
+        return
+    for step in program.test_steps(tests):
+        report(test=program.attempt(step))
+
+
+def _out_of_time(
+    report: Callable[..., None], explainer: Explainer, number: int, frame: FrameType | None
+) -> None:
+    """Say where the code is, then die of the signal: an exception could be caught."""
+    try:
+        report(position=explainer.position(frame))
+    finally:
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+
+class _Program:
+    """The one module that the setup, the answer and the tests share."""
+
+    def __init__(self, explainer: Explainer) -> None:
+        self.explainer = explainer
+        module = ModuleType("answer")
+        sys.modules["answer"] = sys.modules["__main__"] = module
+        self._names = vars(module)
+        self._names["__file__"] = "answer.py"
+        # Given back on failure, so that there is memory left to explain a MemoryError.
+        self._spare = bytes(_SPARE_BYTES)
+
+    def attempt(self, step: Callable[[], None]) -> str | None:
+        """What went wrong, if anything did."""
+        try:
+            step()
+        except BaseException as error:
+            self._spare = b""
+            return self.explainer.error(error)
+        return None
+
+    def run_setup(self, setup: str) -> None:
+        self._execute(SETUP, setup)
+
+    def run_answer(self, code: str, as_script: bool) -> None:
+        if as_script:
+            self._names["__name__"] = "__main__"
+        try:
+            self._execute(ANSWER, code)
+        except SystemExit as leaving:
+            if not (as_script and _is_normal_end(leaving, code)):
+                raise
+
+    def test_steps(self, tests: list[str]) -> list[Callable[[], None]]:
+        together = ast.Module([node for test in tests for node in ast.parse(test).body], [])
+        recorder = Recorder(self._helpers(together))
+        self._names |= {"__name__": "__main__", RECORDER: recorder}
+        uncalled = {node.name for node in uncalled_functions(together) if is_plain_test(node)}
+        return [
+            partial(self._run_test, f"<test {number}>", test, recorder, uncalled)
+            for number, test in enumerate(tests, start=1)
+        ]
+
+    def _helpers(self, tests: ast.Module) -> set[str]:
+        kinds = Function | ast.Import | ast.ImportFrom
+        own = [ast.unparse(node) for node in ast.walk(tests) if isinstance(node, kinds)]
+        sources = self.explainer.sources
+        around = defined_names(sources[SETUP]).union(vars(builtins))
+        return (around - defined_names(sources[ANSWER])).union(*map(defined_names, own))
+
+    def _run_test(self, file: str, test: str, recorder: Recorder, uncalled: set[str]) -> None:
+        tree = ast.parse(test)
+        classes = collected_classes(tree)
+        if classes:
+            _disarm_unittest_main()
+        self._execute(file, test, ast.fix_missing_locations(recorder.visit(tree)))
+        for node in tree.body:
+            if isinstance(node, Function) and node.name in uncalled:
+                self._names[node.name]()
+        for name in classes:
+            _run_class(self._names[name])
+
+    def _execute(self, file: str, source: str, tree: ast.Module | None = None) -> None:
+        self.explainer.sources[file] = source
+        exec(compile(tree or source, file, "exec", dont_inherit=True), self._names)
+
+
+def _is_normal_end(leaving: SystemExit, code: str) -> bool:
+    """Whether it came from a last line such as `sys.exit(main())`, once `main` had returned."""
+    entry, lines = leaving.__traceback__, []
+    while entry:
+        if entry.tb_frame.f_code.co_filename == ANSWER:
+            lines.append(entry.tb_lineno)
+        entry = entry.tb_next
+    on_last_line = lines == [code.count("\n") + 1]
+    return not leaving.code and on_last_line and bool(_EXIT_WITH_RESULT.search(code))
+
+
+def _disarm_unittest_main() -> None:
+    """It would print its failures and exit. `_run_class` raises them instead."""
+    import unittest
+
+    vars(unittest)["main"] = lambda *_, **__: None
+
+
+def _run_class(tests: type) -> None:
+    import unittest
+
+    names = [name for name in dir(tests) if name.startswith("test")]
+    if not issubclass(tests, unittest.TestCase):
+        for name in names:
+            getattr(tests(), name)()
+        return
+    tests.setUpClass()
+    for name in names:
+        with suppress(unittest.SkipTest):
+            tests(name).debug()
