@@ -95,8 +95,8 @@ def _normalized(reply: str, reference: str) -> Verdict:
     readings = _readings(reply)
     for reading in readings:
         if _same(reading, reference):
-            return passed(reading)
-    return _wrong(readings[0])
+            return passed(_undecorated(reading))
+    return _wrong(_undecorated(readings[0]))
 
 
 def _number(reply: str, reference: str) -> Verdict:
@@ -137,6 +137,10 @@ def _readings(reply: str) -> list[str]:
     return [stated, first_sentence(stated), reply] if stated else [reply]
 
 
+def _undecorated(reading: str) -> str:
+    return reading.removesuffix(".").removesuffix("。").removeprefix("**").removesuffix("**")
+
+
 def _same(given: str, reference: str) -> bool:
     ours, theirs = lone_number(given), lone_number(reference)
     # With a leading zero it is a code, such as a postcode, and its digits matter.
@@ -147,7 +151,7 @@ def _same(given: str, reference: str) -> bool:
 
 def _close(given: Fraction, wanted: Fraction) -> bool:
     """Equal, but for a float's rounding. A whole number is never close to another."""
-    return abs(given - wanted) <= min(abs(wanted), 1000) * _ROUNDING
+    return abs(given - wanted) <= _ROUNDING * min(abs(wanted), Fraction(1000))
 
 
 def _wrong(given: str) -> Verdict:

@@ -5,7 +5,7 @@ import unicodedata
 import regex
 
 # NFKC on the whole text would also turn 10² into 102.
-_PLAIN_FORMS = {
+_PLAIN_FORMS: dict[int, str | int] = {
     **{code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFF01, 0xFFEF)},
     **str.maketrans("−–‘’“”「」『』《》。、", '--\'\'"""""""".,'),
 }
@@ -21,7 +21,7 @@ _INITIALS = regex.compile(r"\b(?:\p{L}\.){2,}+")
 _PUNCTUATION = regex.compile(
     r"""
       \.(?![\da-z])                    # a full stop, but not that of .5 or .net
-    | (?<=\p{L}{2}|\p{Han})!           # an exclamation, but not 5! or n!
+    | (?<=\p{L}{2}|[\p{Han}"])!        # an exclamation, but not 5! or n!
     | (?<=\p{L}{2})-(?=\p{L}{2})       # a hyphen, but not the minus of x-y
     | (?<!\S)'|(?<=\w{2})'(?!\w)|"|`   # quotes, but not the prime of f'
     | (?<!\w)\*\*(?=\w)|(?<=\w)\*\*(?![\w(-])  # bold, but not 2**3

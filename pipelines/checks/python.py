@@ -10,7 +10,7 @@ from pydantic import Field, field_validator
 from reflexq.pipelines.checks.base import Check, CheckContext, Seconds, failed, passed
 from reflexq.pipelines.checks.python_feedback import LEFT_EARLY
 from reflexq.pipelines.checks.python_source import NOT_PYTHON
-from reflexq.pipelines.checks.python_tests import is_plain_test, uncalled_functions
+from reflexq.pipelines.checks.python_tests import neglected_function
 from reflexq.pipelines.errors import InputError, TaskFault
 from reflexq.pipelines.sandbox import Limits, Outcome, run_isolated
 from reflexq.pipelines.task import Task, Verdict
@@ -103,13 +103,8 @@ def _require_python(field: str, source: str) -> None:
 
 @lru_cache(maxsize=1024)
 def _require_called(tests: str) -> None:
-    if "def " not in tests:
-        return
-    tree = ast.parse(tests)
-    asserts_anyway = any(isinstance(node, ast.Assert) for node in tree.body)
-    for function in uncalled_functions(tree):
-        if not is_plain_test(function) and not asserts_anyway:
-            raise InputError(
-                f'the tests define "{function.name}" but never call it, so any answer would '
-                f"pass. End them with a call such as {function.name}(the_function_to_test)."
-            )
+    if "def " in tests and (name := neglected_function(ast.parse(tests))):
+        raise InputError(
+            f'the tests define "{name}" but never call it, so it would check nothing. '
+            f"End them with a call such as {name}(the_function_to_test)."
+        )

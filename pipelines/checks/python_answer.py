@@ -68,7 +68,7 @@ def _claim(text: str, name: str) -> int:
     # By pattern, so that a definition with a syntax error is reported and not passed over.
     if re.search(rf"^(?:async def|def|class) {name}\b", text, re.MULTILINE):
         return _DEFINES
-    if not tree or name not in defined_names(text):
+    if name not in defined_names(text) or not compiled(text):
         return 0
     return _IMPORTS if re.search(rf"\bimport\b.*\b{name}\b", text) else _ASSIGNS
 

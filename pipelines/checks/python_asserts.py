@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from reflexq.pipelines.text import shorten
 
@@ -65,13 +65,12 @@ class Recorder(ast.NodeTransformer):
         node.msg = self._call("fail", *filter(None, [node.msg]))
         return node
 
-    def visit(self, node: ast.AST) -> ast.AST:
+    def visit(self, node: ast.AST) -> Any:
         if isinstance(node, ast.expr) and (role := self._marked.pop(node, None)):
             labels = ast.Constant(role), ast.Constant(ast.unparse(node))
             self.generic_visit(node)
             return ast.copy_location(self._call("record", *labels, node), node)
-        visited: ast.AST = super().visit(node)
-        return visited
+        return super().visit(node)
 
     def _call(self, method: str, *arguments: ast.expr) -> ast.Call:
         function = ast.Attribute(ast.Name(RECORDER, ast.Load()), method, ast.Load())

@@ -18,11 +18,7 @@ from reflexq.pipelines.checks.python_answer import extract_code
 from reflexq.pipelines.checks.python_asserts import RECORDER, Recorder
 from reflexq.pipelines.checks.python_feedback import ANSWER, SETUP, Explainer
 from reflexq.pipelines.checks.python_source import Function, defined_names
-from reflexq.pipelines.checks.python_tests import (
-    collected_classes,
-    is_plain_test,
-    uncalled_functions,
-)
+from reflexq.pipelines.checks.python_tests import collected_classes, collected_functions
 
 _EXIT_WITH_RESULT = re.compile(r"(?:exit|SystemExit)\([\w.]+\(.*\)\)\s*\Z")
 _SPARE_BYTES = 4 << 20
@@ -101,7 +97,7 @@ class _Program:
         together = ast.Module([node for test in tests for node in ast.parse(test).body], [])
         recorder = Recorder(self._helpers(together))
         self._names |= {"__name__": "__main__", RECORDER: recorder}
-        uncalled = {node.name for node in uncalled_functions(together) if is_plain_test(node)}
+        uncalled = collected_functions(together)
         return [
             partial(self._run_test, f"<test {number}>", test, recorder, uncalled)
             for number, test in enumerate(tests, start=1)

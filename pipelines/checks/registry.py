@@ -8,9 +8,11 @@ from reflexq.pipelines.errors import InputError, did_you_mean
 from reflexq.pipelines.text import shorten
 
 _CHECKS = {
+    "json_schema": "reflexq.pipelines.checks.json_schema:JsonSchemaCheck",
     "match": "reflexq.pipelines.checks.match:MatchCheck",
     "python": "reflexq.pipelines.checks.python:PythonCheck",
     "regex": "reflexq.pipelines.checks.regex:RegexCheck",
+    "sql": "reflexq.pipelines.checks.sql:SqlCheck",
 }
 
 

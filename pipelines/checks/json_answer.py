@@ -1,0 +1,131 @@
+"""Takes the JSON out of a reply. It mends the notation, and never supplies a missing part."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from pydantic import JsonValue
+
+from reflexq.pipelines.checks.fences import fenced, likeliest_first, spans
+from reflexq.pipelines.text import shorten, well_formed
+
+MAX_DEPTH = 40
+_MAX_ATTEMPTS = 20
+
+_LANGUAGES = {"json", "jsonc", "json5", "js", "javascript", "python"}
+_STRING = r'"(?:[^"\\]++|\\.)*+(?:"|\\?\Z)'
+_SINGLE_QUOTED = r"(?<!\w)'(?:[^'\\\n]++|\\.)*+'"
+_COMMENT = r"(?<!:)//[^\n]*+|/\*.*?(?:\*/|\Z)"
+_BRACKET = re.compile(rf"{_STRING}|{_SINGLE_QUOTED}|{_COMMENT}|[\[\]{{}}]", re.DOTALL)
+_SLIP = re.compile(
+    rf"""
+      {_STRING}
+    | (?P<quoted>{_SINGLE_QUOTED})
+    | (?P<surplus>{_COMMENT} | ,(?=(?:\s|{_COMMENT})*+[\]}}]))
+    | \b(?P<key>[^\W\d]\w*+)(?=\s*+:)
+    | \b(?P<constant>True|False|None)\b
+    """,
+    re.DOTALL | re.VERBOSE,
+)
+_CONSTANTS = {"True": "true", "False": "false", "None": "null"}
+_OPENING = re.compile(
+    r"""\{\s*+(?:["'}/]|\w++\s*+:|\Z)"""
+    r"""|\[\s*+(?:["'\[\]{/]|-?\d|(?:true|false|null|True|False|None)\b|\Z)"""
+)
+_CITATION = re.compile(r"\[\d+\]")
+
+
+class NoJson(Exception):
+    """The reply gives no JSON. The message is feedback."""
+
+
+def extract_json(reply: str, schema: object = None) -> JsonValue:
+    """The value that the reply gives. A copy of `schema` beside it is passed over."""
+    with suppress(NoJson):
+        return _load(reply)
+    for text in _candidates(reply)[:_MAX_ATTEMPTS]:
+        try:
+            if (value := _load(text)) != schema or not schema:
+                return value
+        except NoJson:
+            # Once a reply's main JSON is broken, a lesser piece is not its answer.
+            if _OPENING.match(text):
+                raise
+    raise NoJson("The answer holds no JSON. Reply with the JSON alone.")
+
+
+def _candidates(reply: str) -> list[str]:
+    found = []
+    for block in likeliest_first(fenced(reply, _LANGUAGES)):
+        found += _bracketed(block) or [block]
+    return found + (_bracketed(reply) or spans(reply)[-1:])
+
+
+def _bracketed(text: str) -> list[str]:
+    """The outermost objects and arrays, the longest first."""
+    return sorted(_outermost(text), key=len, reverse=True)
+
+
+def _outermost(text: str) -> Iterator[str]:
+    position = 0
+    while opening := _OPENING.search(text, position):
+        start, position = opening.start(), _end(text, opening.start())
+        before = text[max(start - 4, 0) : start].rstrip(" *`")
+        in_sentence = bool(before) and not before.endswith((":", "：", "\n", "是", "is"))
+        if not (in_sentence and _CITATION.fullmatch(text, start, position)):
+            yield text[start:position]
+
+
+def _end(text: str, start: int) -> int:
+    """Just past the bracket that closes the one at `start`, or the end of the text."""
+    return next((end for end, depth in _depths(text, start) if depth == 0), len(text))
+
+
+def _depths(text: str, start: int = 0) -> Iterator[tuple[int, int]]:
+    depth = 0
+    for token in _BRACKET.finditer(text, start):
+        depth += (token[0] in "[{") - (token[0] in "]}")
+        yield token.end(), depth
+
+
+def _load(text: str) -> JsonValue:
+    depths = [depth for _, depth in _depths(text)] or [0]
+    if max(depths) > MAX_DEPTH:
+        raise NoJson(f"The JSON is nested more than {MAX_DEPTH} levels deep.")
+    if depths[-1] > 0:
+        raise NoJson("The JSON is cut off or has an unclosed bracket or quote. Give it whole.")
+    try:
+        value = json.loads(
+            _SLIP.sub(_mend, text), strict=False, parse_float=_finite, parse_constant=_finite
+        )
+    except json.JSONDecodeError as error:
+        near = " ".join(error.doc[max(error.pos - 30, 0) : error.pos + 20].split())
+        raise NoJson(f"The JSON is malformed: {error.msg}, near `{near}`.") from None
+    except ValueError:
+        raise NoJson("The JSON holds a number with too many digits.") from None
+    # An escape such as \ud800 is valid JSON, but gives a string that UTF-8 cannot carry.
+    clean: JsonValue = json.loads(well_formed(json.dumps(value, ensure_ascii=False)))
+    return clean
+
+
+def _mend(slip: re.Match[str]) -> str:
+    match slip.lastgroup:
+        case "quoted":
+            escapes = {"\\'": "'", '"': '\\"'}
+            inside = re.sub(r'\\.|"', lambda found: escapes.get(found[0], found[0]), slip[0][1:-1])
+            return f'"{inside}"'
+        case "surplus":
+            return " "
+        case "key":
+            return f'"{slip[0]}"'
+        case "constant":
+            return _CONSTANTS[slip[0]]
+    return slip[0]
+
+
+def _finite(number: str) -> float:
+    if not math.isfinite(value := float(number)):
+        raise NoJson(f"{shorten(number, 30)} is not a number that JSON allows.")
+    return value
