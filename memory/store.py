@@ -1,6 +1,6 @@
 """A namespace's lessons in the ledger. This is the truth; Chroma is an index over it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from importlib.resources import files
 from typing import Any, NamedTuple, cast
 

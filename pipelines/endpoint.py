@@ -40,7 +40,7 @@ class Endpoint:
     key: str | None = field(default=None, repr=False)
 
     def complete(self, request: Mapping[str, Any], timeout: float) -> Reply:
-        """Send one chat request, once. Retrying is up to the ledger, which outlives this process."""
+        """Send one chat request, once. Retrying is up to the ledger, which outlives us."""
         try:
             body = self._post(request, timeout)
         except openai.APIStatusError as error:

@@ -93,7 +93,7 @@ class Run(Record):
 
 
 class Result(Record):
-    """How a task ended, or how far it has got. `answer`, `value` and `score` are the best trial's."""
+    """How a task ended, or how far it is. `answer`, `value` and `score` are the best trial's."""
 
     id: str
     status: Status

@@ -18,8 +18,10 @@ _BULLET = re.compile(r"^[ \t]*(?:[-*•]|\d+[.)、])[ \t]+", re.MULTILINE)
 _NAME = (
     r"(?:(reflection|反思)|(?:general )?lessons?(?: learn(?:ed|t))?|经验教训|教训|经验)(?: ?\d+)?"
 )
+# A label starts a line, as a heading or before a colon, or else follows a sentence.
 _LABEL = re.compile(
-    rf"^[ \t#*>\d.)-]{{0,12}}{_NAME}\**[ \t]*(?:[:：]\**|$)|(?<=[.!?] |.[。！？])\**{_NAME}\**[:：]\**",
+    rf"^[ \t#*>\d.)-]{{0,12}}{_NAME}\**[ \t]*(?:[:：]\**|$)"
+    rf"|(?<=[.!?] |.[。！？])\**{_NAME}\**[:：]\**",
     re.IGNORECASE | re.MULTILINE,
 )
 
@@ -42,7 +44,7 @@ def read_reflection(reply: str) -> Reflection:
 
 
 def bound_lesson(text: str) -> str:
-    """One line of at most 50 words or Chinese characters, cut at a sentence's end if one is near."""
+    """One line of at most 50 words or Chinese characters, cut after a sentence if one ends near."""
     line = " ".join(well_formed(text).split())
     words = list(_WORD.finditer(line[:MAX_LESSON_CHARACTERS]))
     end = (

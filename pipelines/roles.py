@@ -7,8 +7,9 @@ from reflexq.pipelines.errors import TaskFault
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.prompts import Message, render
 from reflexq.pipelines.records import Reply, Run, Trial
-from reflexq.pipelines.reflection import Reflection, read_reflection
+from reflexq.pipelines.reflection import MAX_LESSON_CHARACTERS, Reflection, read_reflection
 from reflexq.pipelines.task import Task, as_list
+from reflexq.pipelines.text import shorten
 
 Ask = Callable[[list[Message]], Reply]
 
@@ -19,7 +20,7 @@ def actor_prompt(task: Task, run: Run, options: Options, lessons: Sequence[str])
         "actor",
         options,
         task=_visible(task),
-        lessons=lessons,
+        lessons=[shorten(lesson, MAX_LESSON_CHARACTERS) for lesson in lessons],
         previous=previous,
         reflections=_latest_reflections(run, options),
     )

@@ -1,11 +1,12 @@
 """Turns pydantic's errors into sentences that name the field, the cause and the next move."""
 
+import json
 import reprlib
 from collections.abc import Iterable
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic_core import ErrorDetails, from_json
 
 from reflexq.pipelines.errors import InputError, did_you_mean
 
@@ -19,6 +20,19 @@ def validate(model: type[Model], data: object, *, noun: str = "field") -> Model:
     except ValidationError as error:
         faults = (_describe(fault, model.model_fields, noun) for fault in error.errors())
         raise InputError(" ".join(dict.fromkeys(faults))) from None
+
+
+def storable(value: object) -> str:
+    """The value as JSON that every worker can read back, or an `InputError`."""
+    try:
+        text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+        # The reader has a depth limit. The brackets leave room for the records around this one.
+        from_json(b"[" * 100 + text.encode() + b"]" * 100)
+    except UnicodeError:
+        raise InputError("it holds half of a surrogate pair, which is not text.") from None
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"it cannot be stored as JSON: {error}.") from None
+    return text
 
 
 def _describe(fault: ErrorDetails, known: Iterable[str], noun: str) -> str:

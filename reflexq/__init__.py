@@ -1,1 +1,50 @@
-"""Batches of language-model tasks that learn from their own failures."""
+"""Batches of language-model tasks that learn from their own failures.
+
+The names in `__all__` and in `reflexq.testing` are public. Every other module is internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from reflexq.batch import Batch, BatchPaused
+    from reflexq.client import Client
+    from reflexq.pipelines.errors import InputError, ReflexqError
+    from reflexq.pipelines.records import Result, Trial, Usage
+    from reflexq.pipelines.task import Task
+    from reflexq.workers.status import BatchStatus
+
+__all__ = [
+    "Batch",
+    "BatchPaused",
+    "BatchStatus",
+    "Client",
+    "InputError",
+    "ReflexqError",
+    "Result",
+    "Task",
+    "Trial",
+    "Usage",
+]
+
+# Lowest layer first, so that asking for a name loads no more than its own layer.
+_HOMES = (
+    "pipelines.errors",
+    "pipelines.task",
+    "pipelines.records",
+    "workers.status",
+    "batch",
+    "client",
+)
+
+
+def __getattr__(name: str) -> object:
+    if name in __all__:
+        for home in _HOMES:
+            if found := getattr(import_module(f"reflexq.{home}"), name, None):
+                return found
+    raise AttributeError(f"module 'reflexq' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -72,7 +72,7 @@ def _register(name: StepName) -> None:
     def step(task: Any, batch: str, row: int, trial: int) -> None:
         following = steps().perform(Address(batch, row, Step(name, trial)))
         # Celery publishes the chain's next link as this returns. Let it, if that link is the very
-        # step that the ledger wants. Otherwise cut the chain: after a pass, say, or a stale message.
+        # step that the ledger wants. Otherwise cut the chain, as after a pass or a stale message.
         links = task.request.chain or []
         if links and following == [_address_of(links[-1])]:
             return

@@ -15,7 +15,7 @@ def control_path(sockets: Path) -> Path:
 
 
 def require_private(folder: Path) -> None:
-    """Keys pass through the sockets in this folder, so nobody else may have made or may enter it."""
+    """Keys pass through the sockets in this folder, so nobody else may own or enter it."""
     found = folder.lstat()
     if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
         raise Blocked(f"{folder} must be a folder that only you can use. Remove it and try again.")
@@ -43,6 +43,9 @@ class Control:
         if "error" in reply:
             raise Blocked(reply["error"])
         return reply
+
+    def wait_until_closed(self) -> None:
+        self._replies.read()
 
     def close(self) -> None:
         self._replies.close()

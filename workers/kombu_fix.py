@@ -13,7 +13,8 @@ from redis import RedisError
 
 
 def install() -> None:
-    close = Channel.close
+    channel_class: Any = Channel
+    close = channel_class.close
 
     def close_despite_dead_connection(channel: Any) -> None:
         channel._closing = True
@@ -22,4 +23,4 @@ def install() -> None:
                 channel._brpop_read()
         close(channel)
 
-    Channel.close = close_despite_dead_connection
+    channel_class.close = close_despite_dead_connection

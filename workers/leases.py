@@ -81,6 +81,7 @@ class Lease:
     def commit(self, run: Run, increments: Iterable[Increment] = ()) -> list[Address]:
         """Store the run as the step leaves it. Returns the steps to publish next."""
         following = next_step(self.task, run, self.options)
+        ending: tuple[str, str, str]
         if isinstance(following, Stop):
             key = batch_key(self.address.batch)
             increments = [*increments, *((key, tally) for tally in tallies(run, following))]

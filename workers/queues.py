@@ -1,8 +1,9 @@
 """Which queues each role's workers serve, and how to tell that a role has a live worker."""
 
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from redis import Redis
+if TYPE_CHECKING:
+    from redis import Redis
 
 Role = Literal["actor", "evaluator", "reflector"]
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -24,10 +25,10 @@ def queue_of(job: str) -> str:
     return f"reflexq.{job}"
 
 
-def announce(redis: Redis, role: Role) -> None:
+def announce(redis: "Redis", role: Role) -> None:
     redis.set(f"reflexq:worker:{role}", 1, ex=_PRESENCE_SECONDS)
 
 
-def unserved_roles(redis: Redis) -> list[Role]:
+def unserved_roles(redis: "Redis") -> list[Role]:
     present: Any = redis.mget([f"reflexq:worker:{role}" for role in ROLES])
     return [role for role, mark in zip(ROLES, present, strict=True) if mark is None]

@@ -58,6 +58,14 @@ class Settings(BaseSettings):
         return (self.api_key.get_secret_value().strip() or None) if self.api_key else None
 
     @property
+    def models(self) -> Path:
+        return self.home / "models"
+
+    def heartbeat(self, process: str) -> Path:
+        """A file that a worker role or beat touches every few seconds, for health checks."""
+        return self.home / "run" / f"{process}.alive"
+
+    @property
     def sockets(self) -> Path:
         """The folder of the local stack's sockets, which only this user may enter."""
         folder = self.home / "run"

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from pydantic import Field
 from redis import Redis, RedisError
 
 from reflexq.memory.chroma import Chroma
@@ -35,7 +36,7 @@ class _Done(NamedTuple):
 
 
 class _Recalled(Record):
-    lessons: dict[str, str] = {}
+    lessons: dict[str, str] = Field(default_factory=dict)
     error: str | None = None
 
 

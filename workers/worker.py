@@ -1,28 +1,32 @@
 """One worker process: Celery's threads, and a keeper that renews leases and repairs."""
 
+import itertools
 import logging
 import os
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from celery.signals import worker_ready
 
+from reflexq.pipelines.errors import Unavailable
 from reflexq.workers import kombu_fix
-from reflexq.workers.app import app, publish, steps
+from reflexq.workers.app import app, publish, settings, steps
 from reflexq.workers.queues import JOBS, SLOTS, Role, announce, queue_of
 
 log = logging.getLogger(__name__)
 
 _REPAIR_EVERY_SECONDS = 0.1
+_REDIS_START_SECONDS = 120
 
 
-def run_worker(roles: Sequence[Role], slots: int | None, heartbeat: Path | None) -> None:
+def run_worker(roles: Sequence[Role], slots: int | None) -> None:
     """Serve these roles' queues until SIGTERM, then finish the steps in hand."""
     kombu_fix.install()
-    keeper = Keeper(roles, heartbeat)
+    _await_redis()
+    keeper = Keeper(roles)
     worker_ready.connect(lambda **_: keeper.start(), weak=False)
     # Celery reports two lines for every step that goes well.
     for chatty in ("celery.app.trace", "celery.worker.strategy", "httpx2"):
@@ -42,12 +46,27 @@ def run_worker(roles: Sequence[Role], slots: int | None, heartbeat: Path | None)
     )
 
 
+def _await_redis() -> None:
+    """A process manager starts everything at once, so Redis may be a moment behind."""
+    deadline = time.monotonic() + _REDIS_START_SECONDS
+    for attempt in itertools.count():
+        try:
+            steps()
+        except Unavailable as error:
+            if time.monotonic() > deadline:
+                raise
+            if attempt == 0:
+                print(f"Waiting for Redis. {error}", file=sys.stderr)
+            time.sleep(0.5)
+        else:
+            return
+
+
 class Keeper:
     """Renewal and repair have a thread each, so that a slow publish cannot cost a lease."""
 
-    def __init__(self, roles: Sequence[Role], heartbeat: Path | None) -> None:
+    def __init__(self, roles: Sequence[Role]) -> None:
         self._roles = roles
-        self._heartbeat = heartbeat
         self._steps = steps()
         self._last_repair = time.monotonic()
         self._quiet_until = 0.0
@@ -62,8 +81,7 @@ class Keeper:
         self._steps.leases.renew()
         for role in self._roles:
             announce(self._steps.redis, role)
-        if self._heartbeat:
-            self._heartbeat.touch()
+            settings.heartbeat(role).touch()
 
     def _repair(self) -> None:
         # After Redis has been away every lease looks expired, so let live workers renew theirs

@@ -1,0 +1,3 @@
+from reflexq.cli import main
+
+main()

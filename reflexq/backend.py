@@ -1,0 +1,118 @@
+"""What a client works against: the Redis that the user named, or else the local stack."""
+
+import threading
+from typing import Any
+
+from redis import Redis
+
+from reflexq.local_model.prepare import prepare
+from reflexq.memory.embedder import fetch_embedder
+from reflexq.pipelines.errors import InputError, ReflexqError
+from reflexq.pipelines.options import Options, is_local
+from reflexq.pipelines.sandbox import isolation
+from reflexq.stack.hold import Hold
+from reflexq.stack.processes import local_source
+from reflexq.workers.connection import connect
+from reflexq.workers.ledger import Ledger
+from reflexq.workers.queues import ROLES
+from reflexq.workers.settings import OPENAI_URL, Settings
+
+# How long a client sits out a Redis outage. The local stack restarts its own Redis at once.
+_PATIENCE_SECONDS = 300
+_LOCAL_PATIENCE_SECONDS = 15
+
+
+class Backend:
+    """Starts nothing until it is needed, and for reading needs only Redis."""
+
+    def __init__(self, settings: Settings, *, lasting: bool = False) -> None:
+        self.settings = settings
+        self._lasting = lasting
+        self._hold: Hold | None = None
+        self._redis: Redis | None = None
+        self._closed = False
+        self._lock = threading.RLock()
+
+    @property
+    def is_local(self) -> bool:
+        return self.settings.redis_url is None
+
+    @property
+    def hold(self) -> Hold:
+        with self._lock:
+            self._require_open()
+            self._hold = self._hold or Hold(self.settings, lasting=self._lasting)
+            return self._hold
+
+    @property
+    def redis(self) -> Redis:
+        with self._lock:
+            self._require_open()
+            if self._redis is None:
+                if self.is_local:
+                    self.hold.start("redis")
+                patience = _LOCAL_PATIENCE_SECONDS if self.is_local else _PATIENCE_SECONDS
+                self._redis = connect(self.settings.ledger_url, patience=patience)
+            return self._redis
+
+    @property
+    def ledger(self) -> Ledger:
+        return Ledger(self.redis)
+
+    def will_outlast_us(self, options: Options) -> bool:
+        """Whether a batch would go on if this process ended."""
+        if self.is_local or any(map(is_local, options.models)):
+            return bool(self.hold.describe()["lasting"])
+        return True
+
+    def prepare(self, options: Options, *, runs_code: bool = False) -> None:
+        """Download what a batch needs, in the user's sight, and refuse one that cannot run."""
+        if self.is_local:
+            stack = self._stack_settings()
+            if runs_code and not stack["allow_unsandboxed"] and isolation() is None:
+                raise InputError(
+                    "These tasks run generated code, and this machine has no sandbox for it. "
+                    "To run it with your own rights all the same, set REFLEXQ_ALLOW_UNSANDBOXED=1."
+                )
+            if options.memory == "retrieved":
+                fetch_embedder(stack["embedder"])
+        for model in filter(is_local, options.models):
+            prepare(local_source(model), self.settings.models)
+
+    def serve(self, batch: str, options: Options, given_url: str | None) -> None:
+        """Make sure that a batch has its workers, its local models and its key."""
+        if self.is_local:
+            self.pair(batch, given_url)
+            self.hold.start("redis")
+            self.hold.start("chroma", *ROLES)
+        for model in filter(is_local, options.models):
+            self.hold.serve_model(model)
+
+    def pair(self, batch: str | None, given_url: str | None = None) -> None:
+        """Our key goes with the URL that we were given, never with one read from the ledger."""
+        if key := self.settings.key:
+            self.hold.pair(batch, given_url or self.settings.base_url or OPENAI_URL, key)
+
+    def close(self) -> bool:
+        """Returns whether the local stack stopped because of it."""
+        with self._lock:
+            self._closed = True
+            redis, hold, self._redis, self._hold = self._redis, self._hold, None, None
+        if redis:
+            redis.close()
+        return hold.release() if hold else False
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise ReflexqError("This client is closed. Reattach with Client().batch(id).")
+
+    def _stack_settings(self) -> dict[str, Any]:
+        """A running stack keeps the settings of whoever started it."""
+        running: dict[str, Any] = self.hold.describe()["settings"]
+        for name in sorted(running.keys() & self.settings.model_fields_set):
+            if running[name] != getattr(self.settings, name):
+                raise InputError(
+                    f"The local stack is already running with REFLEXQ_{name.upper()}="
+                    f"{running[name]}. Stop it first, or use another REFLEXQ_HOME."
+                )
+        return running

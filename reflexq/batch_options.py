@@ -1,0 +1,103 @@
+"""Works out a batch's options from what the user gave, the environment and any stored batch."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+from reflexq.pipelines.checks import parse_checks
+from reflexq.pipelines.errors import InputError, did_you_mean
+from reflexq.pipelines.options import LOCAL, ModelRole, Options, is_local
+from reflexq.pipelines.prompts import default_template
+from reflexq.pipelines.validation import storable, validate
+from reflexq.workers.settings import OPENAI_URL, Settings
+from reflexq.workers.status import BatchStatus
+
+_ROLES: tuple[ModelRole, ...] = get_args(ModelRole)
+# These say how the work gets done and not what the work is, so a resumed batch may change them.
+_ADJUSTABLE = {"base_url", "concurrency", "max_batch_tokens", "call_timeout", "outage_timeout"}
+
+
+def given_options(given: Mapping[str, Any], settings: Settings) -> Options:
+    """Validates what the user gave. `model_fields_set` tells it from the defaults."""
+    fields = {name: value for name, value in given.items() if value is not None}
+    if isinstance(fields.get("templates"), str | os.PathLike):
+        fields["templates"] = _read_templates(Path(fields["templates"]))
+    if settings.base_url:
+        fields.setdefault("base_url", settings.base_url)
+    options = validate(Options, fields, noun="option")
+    _check_templates(options)
+    settled: dict[str, object] = {}
+    for name in options.model_fields_set & {"check", "hidden_check"}:
+        try:
+            settled[name] = parse_checks(getattr(options, name))
+        except InputError as error:
+            raise InputError(f'option "{name}": {error}') from None
+    for name in options.model_fields_set & {"model", "reflector_model"}:
+        settled[name] = _with_absolute_folder(getattr(options, name))
+    options = options.model_copy(update=settled)
+    storable(options.model_dump())
+    return options
+
+
+def for_new_batch(given: Options, settings: Settings) -> Options:
+    if "model" not in given.model_fields_set and (given.base_url or settings.key):
+        raise InputError(
+            "A key or a base URL is set, so say which model to call there with --model. "
+            f'Or give "--model {LOCAL}" to run one on this machine.'
+        )
+    base_url = given.base_url
+    remote = [model for model in given.models if not is_local(model)]
+    # Workers elsewhere have a URL and a key of their own. The local stack has only ours.
+    if remote and not base_url and not settings.redis_url:
+        if not settings.key:
+            raise InputError(
+                f'There is nowhere to call the model "{remote[0]}". Set OPENAI_API_KEY, give '
+                f'--base-url, or run it on this machine as "{LOCAL}:{remote[0]}".'
+            )
+        base_url = OPENAI_URL
+    templates = {role: given.templates.get(role) or default_template(role) for role in _ROLES}
+    return given.model_copy(update={"base_url": base_url, "templates": templates})
+
+
+def for_resumed_batch(stored: Options, given: Options, status: BatchStatus) -> Options:
+    """Until the first reply anything may change, so that a misspelt model can be put right."""
+    changes = {name: getattr(given, name) for name in given.model_fields_set}
+    changes["templates"] = stored.templates | given.templates
+    refused = [
+        name
+        for name, value in sorted(changes.items())
+        if name not in _ADJUSTABLE and value != getattr(stored, name)
+    ]
+    if refused and (status.usage.calls or status.done or status.in_flight):
+        raise InputError(
+            f"A batch keeps the options that it ran with, and these differ: {', '.join(refused)}. "
+            "Leave them out to resume it, or give a new batch id."
+        )
+    return stored.model_copy(update=changes)
+
+
+def _read_templates(folder: Path) -> dict[str, str]:
+    try:
+        found = {path.stem: path.read_text("utf-8-sig") for path in sorted(folder.glob("*.j2"))}
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"Cannot read the templates in {folder}: {error}") from None
+    if not found:
+        raise InputError(f"{folder} is not a folder that holds actor.j2 or reflector.j2.")
+    return found
+
+
+def _check_templates(options: Options) -> None:
+    for name, source in options.templates.items():
+        if name not in _ROLES:
+            hint = did_you_mean(name, _ROLES)
+            raise InputError(f'unknown template "{name}".{hint} Known: {", ".join(_ROLES)}.')
+        if not source.strip():
+            raise InputError(f"The {name} template is empty.")
+
+
+def _with_absolute_folder(model: str) -> str:
+    """The model's server does not start in the user's folder."""
+    folder = Path(model.partition(":")[2]).expanduser()
+    names_folder = is_local(model) and model.partition(":")[2] and folder.is_dir()
+    return f"{LOCAL}:{folder.resolve()}" if names_folder else model

@@ -1,0 +1,32 @@
+"""The `reflexq` command. Commands import what they need as they run, so that --help is quick."""
+
+import sys
+
+import typer
+
+from reflexq.cli import batches, demo, lessons, operations, running
+from reflexq.cli.terminal import Exit, fail
+from reflexq.pipelines.errors import ReflexqError
+
+app = typer.Typer(
+    help="Batches of language-model tasks that learn from their own failures.",
+    no_args_is_help=True,
+    add_completion=False,
+    # Tracebacks with local variables would show keys.
+    pretty_exceptions_enable=False,
+)
+for command in (running.run, running.submit, batches.status, batches.results, batches.show):
+    app.command(rich_help_panel="Batches")(command)
+app.command(rich_help_panel="Batches")(batches.cancel)
+app.command(rich_help_panel="Batches")(demo.demo)
+app.add_typer(lessons.app, name="lessons", rich_help_panel="Memory")
+for operation in (operations.up, operations.worker, operations.serve, operations.doctor):
+    app.command(rich_help_panel="Operations")(operation)
+
+
+def main() -> None:
+    try:
+        app(prog_name="reflexq")
+    except ReflexqError as error:
+        fail(str(error))
+        sys.exit(Exit.REFUSED)

@@ -1,0 +1,111 @@
+"""Commands on batches that have been submitted."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.text import Text
+
+from reflexq.cli.connect import open_backend
+from reflexq.cli.running import OutOption
+from reflexq.cli.terminal import STYLES, JsonFlag, count, note, plain, print_json, say
+from reflexq.cli.terminal import out as console
+from reflexq.jsonl import write_lines
+from reflexq.pipelines.text import shorten
+
+if TYPE_CHECKING:
+    from reflexq.backend import Backend
+    from reflexq.batch import Batch
+    from reflexq.pipelines.records import Result
+
+BatchId = Annotated[str, typer.Argument(metavar="BATCH", help="The batch's id.")]
+
+_LISTED = 50
+
+
+def status(
+    batch_id: Annotated[str | None, typer.Argument(metavar="[BATCH]")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show how a batch is going or, given none, list the latest."""
+    from reflexq.cli.summary import print_batches, print_status
+
+    with open_backend() as backend:
+        ledger = backend.ledger
+        statuses = [
+            ledger.status(one) for one in ([batch_id] if batch_id else ledger.newest(_LISTED))
+        ]
+        if batch_id:
+            print_status(statuses[0], as_json)
+        elif as_json:
+            print_json([one.model_dump(mode="json") for one in statuses])
+        elif statuses:
+            print_batches(statuses)
+        else:
+            say("There are no batches yet.")
+        running = any(one.state == "running" for one in statuses)
+        if running and backend.is_local and "actor" not in backend.hold.describe()["pids"]:
+            note("No workers are running. Run the batch again, or start `reflexq up`.")
+
+
+def results(batch_id: BatchId, out: OutOption = None, as_json: JsonFlag = False) -> None:
+    """List a batch's results so far, in input order. --json prints JSON Lines."""
+    with _opened(batch_id) as (_, batch):
+        if out:
+            written = write_lines(out, (result.model_dump() for result in batch.iter_results()))
+            note(f"Wrote {count(written, 'result')} to {out}")
+            return
+        for result in batch.iter_results():
+            if as_json:
+                print_json(result.model_dump())
+            else:
+                console.print(_brief(result), soft_wrap=True)
+
+
+def show(
+    batch_id: BatchId,
+    task_id: Annotated[str, typer.Argument(metavar="TASK", help="The task's id.")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Tell one task's story: each trial's lessons, answer, feedback and reflection."""
+    from reflexq.cli.story import story
+    from reflexq.memory.store import LessonStore
+
+    with _opened(batch_id) as (backend, batch):
+        result = batch.result(task_id)
+        prompt = backend.ledger.task(batch.id, backend.ledger.row_of(batch.id, task_id)).prompt
+        ids = [lesson for trial in result.trials for lesson in (*trial.lessons, *trial.learned)]
+        found = LessonStore(backend.redis, batch.status().namespace).get(ids)
+    lessons = {lesson.id: lesson.text for lesson in found.values()}
+    if as_json:
+        print_json({**result.model_dump(), "prompt": prompt, "lessons": lessons})
+    else:
+        console.print(story(prompt, result, lessons))
+
+
+def cancel(batch_id: BatchId, as_json: JsonFlag = False) -> None:
+    """Stop a batch for good. Finished tasks keep their results."""
+    from reflexq.cli.summary import print_status
+
+    with _opened(batch_id) as (_, batch):
+        batch.cancel()
+        print_status(batch.status(), as_json)
+
+
+@contextmanager
+def _opened(batch_id: str) -> Iterator[tuple["Backend", "Batch"]]:
+    from reflexq.batch import find_batch
+
+    with open_backend() as backend:
+        yield backend, find_batch(backend, batch_id)
+
+
+def _brief(result: "Result") -> Text:
+    gist = result.error or shorten(" ".join((result.answer or "").split()), 60)
+    return Text.assemble(
+        (f"{result.status:<10}", STYLES.get(result.status, "yellow")),
+        plain(f"{' '.join(result.id.split()):<16} "),
+        (f"{count(len(result.trials), 'trial'):<10}", "dim"),
+        plain(gist),
+    )

@@ -1,0 +1,106 @@
+"""The flags that `run` and `submit` share, and the config file that can stand in for them."""
+
+import functools
+import inspect
+import tomllib
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from reflexq.pipelines.errors import InputError
+
+
+def _flag(panel: str, metavar: str | None, text: str, *names: str) -> Any:
+    return Option(*names, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
+
+
+_model = functools.partial(_flag, "Model")
+_memory = functools.partial(_flag, "Memory")
+_batch = functools.partial(_flag, "Batch")
+
+
+@dataclass(frozen=True)
+class BatchFlags:
+    """A flag that is not given is None, so that a config file or a stored batch can supply it."""
+
+    tasks: Annotated[Path, Argument(help="A JSON Lines file: one task a line.")]
+
+    model: Annotated[
+        str | None,
+        _model("NAME", "`local` or `local:SOURCE` runs one here: the default with no key or URL."),
+    ] = None
+    base_url: Annotated[
+        str | None, _model("URL", "An OpenAI-compatible endpoint. The key is OPENAI_API_KEY.")
+    ] = None
+    reflector_model: Annotated[str | None, _model("NAME", "Default: --model.")] = None
+    temperature: Annotated[float | None, _model("T", "Default: the endpoint's.")] = None
+    seed: Annotated[int | None, _model("N", "For endpoints that take one.")] = None
+    templates: Annotated[
+        Path | None, _model("FOLDER", "Holds your own actor.j2, reflector.j2 or both.")
+    ] = None
+
+    memory: Annotated[
+        str | None,
+        _memory(
+            "KIND",
+            "retrieved: shared lessons by relevance (default). flat: the newest few. "
+            "own: only the task's own reflections.",
+        ),
+    ] = None
+    freeze_memory: Annotated[
+        bool | None, _memory(None, "Recall lessons, but write none.", "--freeze-memory")
+    ] = None
+    namespace: Annotated[
+        str | None, _memory("NAME", "Lessons are shared only within one. Default: default.")
+    ] = None
+
+    strategy: Annotated[str | None, _batch("NAME", "Default: reflexion.")] = None
+    max_trials: Annotated[int | None, _batch("N", "Attempts at each task. Default: 3.")] = None
+    max_batch_tokens: Annotated[int | None, _batch("N", "Pause once this many are used.")] = None
+    concurrency: Annotated[
+        int | None, _batch("N", "Most model calls in flight, over all workers. Default: 8.")
+    ] = None
+    batch_id: Annotated[str | None, _batch("ID", "The same id and tasks resume that batch.")] = None
+    config: Annotated[Path | None, _batch("FILE", "Options in TOML. Flags take precedence.")] = None
+    limit: Annotated[int | None, _batch("N", "Take only the first N tasks.")] = None
+    dry_run: Annotated[
+        bool, _batch(None, "Check the tasks and options, and submit nothing.", "--dry-run")
+    ] = False
+
+    def options(self) -> dict[str, Any]:
+        """The batch's options: the config file's, overridden by the flags."""
+        own = {"tasks", "batch_id", "config", "limit", "dry_run"}
+        flags = {name: value for name, value in vars(self).items() if name not in own}
+        given = {name: value for name, value in flags.items() if value is not None}
+        return (_read_config(self.config) if self.config else {}) | given
+
+
+def takes_batch_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows Typer the flags one by one, and hands them to the command as its first argument."""
+
+    @functools.wraps(command)
+    def gathering(**given: Any) -> None:
+        flags = BatchFlags(**{field.name: given.pop(field.name) for field in fields(BatchFlags)})
+        command(flags, **given)
+
+    shared = list(inspect.signature(BatchFlags).parameters.values())
+    parameters = shared + list(inspect.signature(command).parameters.values())[1:]
+    vars(gathering)["__signature__"] = inspect.Signature(parameters)
+    gathering.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return gathering
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        config = tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        raise InputError(f"{path} is not TOML in UTF-8: {error}.") from None
+    config = {name.replace("-", "_"): value for name, value in config.items()}
+    if isinstance(config.get("templates"), str):
+        config["templates"] = path.parent / config["templates"]
+    return config

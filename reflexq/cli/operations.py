@@ -1,0 +1,99 @@
+"""Commands that run the machinery, and check it."""
+
+import signal
+import time
+from contextlib import suppress
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+from rich.table import Table
+
+from reflexq.cli.connect import open_backend
+from reflexq.cli.terminal import Exit, JsonFlag, out, plain, print_json, say
+from reflexq.pipelines.errors import InputError
+from reflexq.workers.control import control_path
+from reflexq.workers.queues import ROLES
+
+RoleName = StrEnum("RoleName", ROLES)  # type: ignore[misc]
+ServiceName = StrEnum("ServiceName", ["redis", "chroma", "beat", "flower"])
+
+_LEVEL_STYLES = {"ok": "green", "note": "yellow", "fault": "red"}
+
+
+def up() -> None:
+    """Run Redis, Chroma, workers, beat and Flower on this machine until Ctrl-C."""
+    from reflexq.stack.services import FLOWER_USER, flower_password
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with open_backend(lasting=True) as backend, suppress(KeyboardInterrupt):
+        settings = backend.settings
+        if not backend.is_local:
+            raise InputError(
+                "`reflexq up` runs a Redis of its own, but REFLEXQ_REDIS_URL is set. Unset it, or "
+                "start workers on that Redis with `reflexq worker` or the Procfile."
+            )
+        backend.hold.start("redis")
+        backend.pair(None)
+        backend.hold.start("chroma", *ROLES, "beat", "flower")
+        password = flower_password(settings)
+        if settings.flower_password:
+            password = "from REFLEXQ_FLOWER_PASSWORD"
+        elif not out.is_terminal:
+            password = f"in {settings.home / 'flower-password'}"
+        say("The stack is up. Ctrl-C stops it.", "bold")
+        say(f"Flower: http://{settings.flower_address}:{settings.flower_port}")
+        say(f"        user {FLOWER_USER}, password {password}")
+        say(f"Logs:   {settings.home / 'logs'}")
+        while backend.hold.describe():
+            time.sleep(1)
+
+
+def worker(
+    role: Annotated[
+        list[RoleName] | None,
+        typer.Option(help="May be given more than once. Default: every role.", show_default=False),
+    ] = None,
+    concurrency: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Steps at once. Default: 256, or 16 for evaluators."),
+    ] = None,
+) -> None:
+    """Run one Celery worker on the Redis at REFLEXQ_REDIS_URL."""
+    from reflexq.stack.services import prepare_home
+    from reflexq.workers.app import settings
+    from reflexq.workers.worker import run_worker
+
+    prepare_home(settings)
+    if not settings.redis_url and not control_path(settings.sockets).exists():
+        raise InputError("Set REFLEXQ_REDIS_URL to the Redis to work from, or use `reflexq up`.")
+    run_worker([one for one in ROLES if not role or one in role], concurrency)
+
+
+def serve(service: ServiceName) -> None:
+    """Run one service in the foreground, at the address that the environment gives it."""
+    from reflexq.stack.services import SERVICES, prepare_home
+    from reflexq.workers.settings import load_settings
+
+    settings = load_settings()
+    prepare_home(settings)
+    SERVICES[service](settings)
+
+
+def doctor(as_json: JsonFlag = False) -> None:
+    """Check Redis, Chroma, the workers and the sandbox, and say how to mend each fault."""
+    from reflexq.health import examine
+
+    with open_backend() as backend:
+        findings = list(examine(backend))
+    healthy = all(finding.level != "fault" for finding in findings)
+    if as_json:
+        print_json({"ok": healthy, "checks": [finding._asdict() for finding in findings]})
+    else:
+        table = Table.grid(padding=(0, 2))
+        for _ in range(3):
+            table.add_column(overflow="fold")
+        for name, level, detail in findings:
+            table.add_row(plain(level, _LEVEL_STYLES[level]), name, plain(detail))
+        out.print(table)
+    raise typer.Exit(Exit.DONE if healthy else Exit.ERRORS)

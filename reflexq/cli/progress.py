@@ -1,0 +1,75 @@
+"""Follows a running batch: a live bar on a terminal, and a line now and then anywhere else."""
+
+import time
+from collections.abc import Callable
+from datetime import timedelta
+
+from rich.console import Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+
+from reflexq.backend import Backend
+from reflexq.batch import Batch
+from reflexq.cli.terminal import err, note, plain
+from reflexq.workers.queues import unserved_roles
+from reflexq.workers.status import BatchStatus
+
+_REFRESH_SECONDS = 0.1
+_LINE_EVERY_SECONDS = 15
+
+
+def follow(
+    backend: Backend, batch: Batch, on_tick: Callable[[], None] = lambda: None
+) -> BatchStatus:
+    """Returns once the batch has settled. Ctrl-C pauses it, and a second one stops waiting."""
+    try:
+        return _show_until_settled(backend, batch, on_tick)
+    except KeyboardInterrupt:
+        batch.pause()
+    try:
+        note("Pausing once the calls under way are recorded. Ctrl-C again gives them up.")
+        return batch.wait()
+    except KeyboardInterrupt:
+        return batch.status()
+
+
+def _show_until_settled(backend: Backend, batch: Batch, on_tick: Callable[[], None]) -> BatchStatus:
+    started, done_before = time.monotonic(), batch.status().done
+    next_line, last_trouble = 3.0, None
+    with Live(console=err, transient=True, auto_refresh=False) as live:
+        while not (status := batch.status()).settled:
+            on_tick()
+            elapsed = time.monotonic() - started
+            line = _describe(status, elapsed, status.done - done_before)
+            trouble = _trouble(backend, status)
+            if err.is_terminal:
+                live.update(_bar(status, line, trouble), refresh=True)
+            elif elapsed >= next_line or (trouble and not last_trouble):
+                note(f"{line}. {trouble}" if trouble else line)
+                next_line, last_trouble = elapsed + _LINE_EVERY_SECONDS, trouble
+            time.sleep(_REFRESH_SECONDS)
+        on_tick()
+    return status
+
+
+def _describe(status: BatchStatus, elapsed: float, done_since: int) -> str:
+    parts = [f"{status.done:,}/{status.total:,} done", f"{status.passed:,} passed"]
+    if status.error:
+        parts.append(f"{status.error:,} in error")
+    parts.append(f"{status.usage.tokens:,} tokens")
+    if done_since:
+        parts.append(f"{timedelta(seconds=round(status.pending * elapsed / done_since))} left")
+    return ", ".join(parts)
+
+
+def _trouble(backend: Backend, status: BatchStatus) -> str | None:
+    if missing := unserved_roles(backend.redis):
+        return f"No worker is running for: {', '.join(missing)}. Start `reflexq worker`."
+    return status.trouble and f"Retrying. {status.trouble}"
+
+
+def _bar(status: BatchStatus, line: str, trouble: str | None) -> RenderableType:
+    row = Table.grid(padding=(0, 1))
+    row.add_row(ProgressBar(status.total, status.done, width=20), plain(line))
+    return Group(row, plain(trouble, "yellow")) if trouble else row

@@ -1,0 +1,85 @@
+"""How a batch went, or is going."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+from rich.table import Table
+
+from reflexq.cli.terminal import Exit, count, out, plain, print_json, say
+from reflexq.workers.status import BatchStatus
+
+
+def exit_code(status: BatchStatus) -> Exit:
+    if status.pending:
+        return Exit.PAUSED
+    return Exit.ERRORS if status.error or status.cancelled else Exit.DONE
+
+
+def print_status(status: BatchStatus, as_json: bool) -> None:
+    if as_json:
+        print_json(status.model_dump(mode="json"))
+        return
+    say(f"Batch {status.id} is {status.state}: {_outcomes(status)}.", "bold")
+    if status.reason or status.trouble:
+        say(status.reason or f"Retrying. {status.trouble}", "yellow")
+    if status.done:
+        out.print(_by_trial(status))
+    for remark in _remarks(status):
+        say(remark)
+
+
+def print_batches(statuses: Sequence[BatchStatus]) -> None:
+    table = _table("Batch", "State", numbers=("Done", "Passed", "Tokens"))
+    for status in statuses:
+        done = f"{status.done:,}/{status.total:,}"
+        numbers = (done, f"{status.passed:,}", f"{status.usage.tokens:,}")
+        table.add_row(plain(status.id), status.state, *numbers)
+    out.print(table)
+
+
+def _outcomes(status: BatchStatus) -> str:
+    others = {
+        "failed": status.failed,
+        "in error": status.error,
+        "cancelled": status.cancelled,
+        "pending": status.pending,
+    }
+    rest = (f"{number:,} {word}" for word, number in others.items() if number)
+    return ", ".join([f"{status.passed:,} of {count(status.total, 'task')} passed", *rest])
+
+
+def _by_trial(status: BatchStatus) -> Table:
+    table = _table(numbers=("Trial", "Passed", "So far", "Of those done"))
+    passes = status.passed_by_trial
+    for trial, (new, total) in enumerate(zip(passes, accumulate(passes), strict=True), 1):
+        table.add_row(str(trial), f"{new:,}", f"{total:,}", f"{total / status.done:.0%}")
+    return table
+
+
+def _table(*words: str, numbers: Sequence[str]) -> Table:
+    table = Table(box=None, header_style="dim")
+    for heading in words:
+        table.add_column(heading, overflow="fold")
+    for heading in numbers:
+        table.add_column(heading, justify="right")
+    return table
+
+
+def _remarks(status: BatchStatus) -> Iterator[str]:
+    usage = status.usage
+    yield (
+        f"{count(usage.calls, 'call')} to {status.model} used {count(usage.tokens, 'token')}: "
+        f"{usage.input_tokens:,} in, {usage.output_tokens:,} out."
+    )
+    if checked := status.hidden_passed + status.hidden_failed:
+        yield f"Hidden check: {status.hidden_passed:,} of {checked:,} passed."
+    if shown := status.trials_with_lessons:
+        yield f'{count(shown, "trial")} recalled lessons from the namespace "{status.namespace}".'
+    if without := status.trials_without_recall:
+        yield f"Chroma was down, so {count(without, 'trial')} went ahead without recall."
+    if status.weak:
+        yield f"Weak passes, which show only that the code ran: {status.weak:,}."
+    if status.uses_reference:
+        yield "A reference answer decided when to retry, so only trial 1 is an unaided score."
+    if status.error:
+        yield f"For the errors: reflexq results {status.id}"

@@ -1,0 +1,58 @@
+"""Exit codes, and printing. Whatever a user or a model wrote is shown as text and does nothing."""
+
+import re
+from enum import IntEnum
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.text import Text
+
+from reflexq.jsonl import to_json
+
+# Everything that moves the cursor, starts an escape sequence or reverses the writing direction.
+_ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+out = Console(highlight=False, markup=False, emoji=False)
+err = Console(highlight=False, markup=False, emoji=False, stderr=True)
+
+STYLES = {"passed": "green", "failed": "red", "error": "magenta"}
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
+
+
+class Exit(IntEnum):
+    DONE = 0
+    """Every task passed or failed."""
+    ERRORS = 1
+    """Some tasks ended in an error, or were cancelled."""
+    REFUSED = 2
+    """Bad input or set-up, and nothing was submitted."""
+    PAUSED = 3
+    """Unfinished, and resumable."""
+
+
+def plain(text: str, style: str = "") -> Text:
+    escaped = _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+    return Text(escaped, style)
+
+
+def say(text: str, style: str = "") -> None:
+    """Unwrapped, so that a command or a path in it can be copied."""
+    out.print(plain(text, style), soft_wrap=True)
+
+
+def note(text: str, style: str = "") -> None:
+    err.print(plain(text, style), soft_wrap=True)
+
+
+def fail(text: str) -> None:
+    note(text, "red")
+
+
+def print_json(value: object) -> None:
+    print(to_json(value))
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

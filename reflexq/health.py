@@ -1,0 +1,108 @@
+"""The checks behind `reflexq doctor`. Each fault comes with what mends it."""
+
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+from redis import ResponseError
+
+from reflexq.backend import Backend
+from reflexq.memory.chroma import Chroma
+from reflexq.memory.embedder import cached_embedder
+from reflexq.pipelines.errors import ReflexqError
+from reflexq.pipelines.sandbox import isolation
+from reflexq.stack.redis_binary import find_redis
+from reflexq.workers.connection import without_login
+from reflexq.workers.queues import unserved_roles
+from reflexq.workers.settings import OPENAI_URL, Settings
+
+
+class Finding(NamedTuple):
+    name: str
+    level: Literal["ok", "note", "fault"]
+    detail: str
+
+
+def examine(backend: Backend) -> Iterator[Finding]:
+    for name, check in (("redis", _redis), ("chroma", _chroma)):
+        try:
+            yield from check(backend)
+        except ReflexqError as error:
+            variable = f"REFLEXQ_{name.upper()}_URL"
+            yield Finding(name, "fault", f"{error} Start it, or correct {variable}.")
+    yield _sandbox(backend.settings)
+    yield _embedder(backend.settings)
+    yield _model(backend.settings)
+
+
+def _redis(backend: Backend) -> Iterator[Finding]:
+    settings = backend.settings
+    if backend.is_local and not find_redis(settings.home):
+        yield Finding("redis", "note", "Not on PATH. The first run fetches it from conda-forge.")
+        return
+    redis: Any = backend.redis
+    version = redis.info("server")["redis_version"]
+    yield Finding("redis", "ok", f"Version {version} at {without_login(settings.ledger_url)}")
+    yield from _durability(redis)
+    if not (missing := unserved_roles(redis)):
+        yield Finding("workers", "ok", "Every role has one.")
+    elif backend.is_local:
+        yield Finding("workers", "ok", "They start with a batch, or with `reflexq up`.")
+    else:
+        flags = " ".join(f"--role {role}" for role in missing)
+        yield Finding("workers", "fault", f"Some roles have none. Run `reflexq worker {flags}`.")
+
+
+def _durability(redis: Any) -> Iterator[Finding]:
+    for name, setting, wanted, risk in (
+        ("persistence", "appendonly", "yes", "A crash would lose work"),
+        ("eviction", "maxmemory-policy", "noeviction", "A full Redis would drop work"),
+    ):
+        try:
+            found = redis.config_get(setting).get(setting)
+        except ResponseError:
+            yield Finding(name, "note", f"Redis hides its settings. Set {setting} to {wanted}.")
+            continue
+        if found == wanted:
+            yield Finding(name, "ok", f"{setting} {found}")
+        else:
+            mend = f"Put `{setting} {wanted}` in Redis's configuration."
+            yield Finding(name, "fault", f"{setting} is {found}. {risk}. {mend}")
+
+
+def _chroma(backend: Backend) -> Iterator[Finding]:
+    url = backend.settings.chroma_url
+    if backend.is_local:
+        backend.hold.start("chroma")
+        url = backend.hold.describe()["chroma_url"]
+    if url:
+        Chroma(url).heartbeat()
+        yield Finding("chroma", "ok", f"Answering at {without_login(url)}")
+    else:
+        yield Finding("chroma", "note", "REFLEXQ_CHROMA_URL is not set here. Actors need it.")
+
+
+def _sandbox(settings: Settings) -> Finding:
+    if kind := isolation():
+        return Finding("sandbox", "ok", kind)
+    if settings.allow_unsandboxed:
+        return Finding("sandbox", "note", "None. As allowed, generated code runs with your rights.")
+    return Finding(
+        "sandbox",
+        "fault",
+        "None, so `python` checks are refused. Use macOS or a Linux kernel with Landlock, or "
+        "set REFLEXQ_ALLOW_UNSANDBOXED=1 to run generated code with your own rights.",
+    )
+
+
+def _embedder(settings: Settings) -> Finding:
+    if cached_embedder(settings.embedder):
+        return Finding("embedder", "ok", settings.embedder)
+    return Finding("embedder", "note", f"{settings.embedder} is downloaded on first use.")
+
+
+def _model(settings: Settings) -> Finding:
+    if not (settings.key or settings.base_url):
+        return Finding("model", "ok", "No key or URL is set, so the default is the local model.")
+    key = "with" if settings.key else "without"
+    url = settings.base_url or OPENAI_URL
+    return Finding("model", "ok", f"Calls go to {url}, {key} a key. None was made to test it.")

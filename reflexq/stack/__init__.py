@@ -1,0 +1,1 @@
+"""Runs Redis, Chroma, workers and the local model on this machine. Internal."""

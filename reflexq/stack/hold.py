@@ -1,0 +1,104 @@
+"""A client's hold on the local stack: joins the one under REFLEXQ_HOME, or starts it."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+from reflexq.pipelines.errors import Blocked, Unavailable
+from reflexq.stack.child import ending_of
+from reflexq.stack.redis_binary import fetch_redis
+from reflexq.stack.services import prepare_home
+from reflexq.workers.control import Control
+from reflexq.workers.settings import Settings
+
+_JOIN_SECONDS = 60
+
+
+class Hold:
+    """The stack runs for as long as any hold is open. `lasting` marks that of `reflexq up`."""
+
+    def __init__(self, settings: Settings, *, lasting: bool = False) -> None:
+        prepare_home(settings)
+        self._settings = settings
+        self._control = self._join(lasting)
+
+    def start(self, *services: str) -> None:
+        if "redis" in services and "redis" not in self.describe()["pids"]:
+            fetch_redis(self._settings.home)  # Here, where the user can see the download.
+        self._ask("start", services=services)
+
+    def serve_model(self, model: str) -> None:
+        self._ask("model", model=model)
+
+    def pair(self, batch: str | None, url: str, key: str) -> None:
+        """Let workers send this key to this URL: for one batch or, given None, for any."""
+        self._ask("pair", batch=batch, url=url, key=key)
+
+    def describe(self) -> dict[str, Any]:
+        return self._ask("describe")
+
+    def release(self) -> bool:
+        """Let go. If this was the last hold, wait for the stack to stop and return True."""
+        with self._control, suppress(OSError):
+            if not self._control.ask("release")["stopping"]:
+                return False
+            self._control.wait_until_closed()
+        return True
+
+    def _ask(self, operation: str, **arguments: object) -> dict[str, Any]:
+        # A connection of its own, so that neither threads nor Ctrl-C can cross two answers.
+        try:
+            with Control(self._settings.sockets) as control:
+                return control.ask(operation, **arguments)
+        except OSError:
+            logs = self._settings.home / "logs"
+            raise Unavailable(f"The local stack has stopped. Its logs are in {logs}.") from None
+
+    def _join(self, lasting: bool) -> Control:
+        log = self._settings.home / "logs" / "supervisor.log"
+        supervisor = None
+        deadline = time.monotonic() + _JOIN_SECONDS
+        while time.monotonic() < deadline:
+            if control := self._try_to_hold(lasting):
+                return control
+            # One that finds another still starting or stopping leaves with status 0.
+            if supervisor is None or supervisor.poll() == 0:
+                supervisor = self._spawn(log)
+            elif supervisor.returncode:
+                break
+            time.sleep(0.02)
+        raise Blocked(f"The local stack did not start. {ending_of(log)}")
+
+    def _try_to_hold(self, lasting: bool) -> Control | None:
+        with suppress(OSError):
+            control = Control(self._settings.sockets)
+            with suppress(OSError):
+                control.ask("hold", lasting=lasting)
+                return control
+            control.close()
+        return None
+
+    def _spawn(self, log: os.PathLike[str]) -> "subprocess.Popen[bytes]":
+        settings = self._settings
+        environment = os.environ | {
+            "REFLEXQ_HOME": str(settings.home),
+            "REFLEXQ_EMBEDDER": settings.embedder,
+        }
+        # The stack outlives this client and serves others, so it gets keys only by pairing.
+        for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "REFLEXQ_REDIS_URL"):
+            environment.pop(name, None)
+        with open(log, "ab") as output:
+            supervisor = subprocess.Popen(
+                [sys.executable, "-P", "-m", "reflexq.stack.supervisor"],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env=environment,
+                start_new_session=True,
+            )
+        threading.Thread(target=supervisor.wait, daemon=True).start()
+        return supervisor

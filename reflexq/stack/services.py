@@ -1,0 +1,115 @@
+"""How Redis, Chroma, beat and Flower start, for the local stack, Procfile and Docker alike."""
+
+import fcntl
+import os
+import secrets
+import sys
+from collections.abc import Callable
+from importlib.metadata import entry_points
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from reflexq.pipelines.errors import Blocked, InputError
+from reflexq.stack.redis_binary import fetch_redis
+from reflexq.workers.control import require_private
+from reflexq.workers.settings import Settings
+
+FLOWER_USER = "reflexq"
+
+
+def prepare_home(settings: Settings) -> None:
+    for folder in (settings.home, settings.sockets, settings.home / "run", settings.home / "logs"):
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(
+                f"Cannot create {folder}: {error.strerror}. Set REFLEXQ_HOME to a folder of yours."
+            ) from None
+    require_private(settings.sockets)
+
+
+def serve_redis(settings: Settings) -> None:
+    """Become a Redis server at the ledger's URL that keeps every write and evicts nothing."""
+    url = urlsplit(settings.ledger_url)
+    config = {"appendonly": "yes", "save": "", "maxmemory-policy": "noeviction"}
+    if url.scheme == "unix":
+        config |= {"port": "0", "unixsocket": url.path, "unixsocketperm": "600"}
+    elif url.scheme == "redis" and url.hostname:
+        config |= {"bind": url.hostname, "port": str(url.port or 6379)}
+    else:
+        raise InputError("REFLEXQ_REDIS_URL must be a redis:// or unix:// URL to be served here.")
+    if url.password:
+        config["requirepass"] = unquote(url.password)
+    program = fetch_redis(settings.home)
+    os.chdir(_claim_folder(settings, "redis"))
+    # On standard input, the password is in no file and in no process listing.
+    reader, writer = os.pipe()
+    os.write(writer, "".join(f'{k} "{_escaped(v)}"\n' for k, v in config.items()).encode())
+    os.close(writer)
+    os.dup2(reader, 0)
+    os.execv(program, [program, "-"])
+
+
+def serve_chroma(settings: Settings) -> None:
+    url = urlsplit(settings.chroma_url or "")
+    if url.scheme != "http" or not url.hostname:
+        raise InputError("Set REFLEXQ_CHROMA_URL to the http:// address to serve Chroma at.")
+    folder = _claim_folder(settings, "chroma")
+    address = ["--host", url.hostname, "--port", str(url.port or 80)]
+    sys.argv = ["chroma", "run", "--path", str(folder), *address]
+    entry_points(group="console_scripts")["chroma"].load()()
+
+
+def serve_beat(settings: Settings) -> None:
+    from celery.signals import after_task_publish
+
+    from reflexq.workers.app import app
+
+    after_task_publish.connect(lambda **_: settings.heartbeat("beat").touch(), weak=False)
+    app.start(["--quiet", "beat", "--loglevel=WARNING"])
+
+
+def serve_flower(settings: Settings) -> None:
+    os.environ["FLOWER_BASIC_AUTH"] = f"{FLOWER_USER}:{flower_password(settings)}"
+    address = [f"--address={settings.flower_address}", f"--port={settings.flower_port}"]
+    celery = [sys.executable, "-P", "-m", "celery", "--app=reflexq.workers.app"]
+    os.execv(sys.executable, [*celery, "flower", *address])
+
+
+SERVICES: dict[str, Callable[[Settings], None]] = {
+    "redis": serve_redis,
+    "chroma": serve_chroma,
+    "beat": serve_beat,
+    "flower": serve_flower,
+}
+
+
+def flower_password(settings: Settings) -> str:
+    """The one that is set, else one made up on first use and kept in a private file."""
+    if settings.flower_password:
+        password = settings.flower_password.get_secret_value()
+        if "," in password:  # Flower would read it as two logins.
+            raise InputError("REFLEXQ_FLOWER_PASSWORD cannot hold a comma.")
+        return password
+    path = settings.home / "flower-password"
+    path.touch(mode=0o600)
+    if not path.read_text().strip():
+        path.write_text(secrets.token_urlsafe(12))
+    return path.read_text().strip()
+
+
+def _claim_folder(settings: Settings, service: str) -> Path:
+    """The service's data folder, locked for the life of the process: two servers would ruin it."""
+    folder = settings.home / service
+    folder.mkdir(mode=0o700, exist_ok=True)
+    lock = os.open(settings.home / f"{service}.lock", os.O_CREAT | os.O_WRONLY, 0o600)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise Blocked(f"Another {service} server is using {folder}. Stop it first.") from None
+    os.set_inheritable(lock, True)
+    return folder
+
+
+def _escaped(value: str) -> str:
+    return "".join(f"\\x{byte:02x}" for byte in value.encode())

@@ -1,0 +1,136 @@
+"""The process behind the local stack. It lives for as long as some connection holds it.
+
+A hold is an open socket, so the system ends it even when the client is killed. The supervisor is
+also the only place where clients' keys are kept, and only in memory.
+"""
+
+import fcntl
+import json
+import os
+import signal
+import socket
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from reflexq.pipelines.errors import ReflexqError
+from reflexq.stack.processes import Processes
+from reflexq.workers.control import control_path
+from reflexq.workers.settings import Settings, load_settings
+
+_FIRST_HOLD_SECONDS = 10
+# Ends the whole process group if its standard input closes, which is to say if we are killed.
+_WATCHDOG = "trap '' TERM; read _; kill -TERM 0; sleep 2; kill -KILL 0"
+
+
+class Supervisor:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._processes = Processes(settings)
+        self._keys: dict[tuple[str | None, str], str] = {}
+        self._holds: dict[socket.socket, bool] = {}
+        """Each holder, and whether it is `reflexq up`."""
+        self._lock = threading.Lock()
+        self._unheld = threading.Event()
+
+    def run(self) -> None:
+        path = control_path(self._settings.sockets)
+        path.unlink(missing_ok=True)
+        listener = socket.create_server(str(path), family=socket.AF_UNIX, backlog=1024)
+        threading.Thread(target=self._accept, args=(listener,), daemon=True).start()
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        started = time.monotonic()
+        try:
+            while not self._unheld.wait(0.5):
+                self._processes.revive()
+                if not self._holds and time.monotonic() > started + _FIRST_HOLD_SECONDS:
+                    break
+        finally:
+            self._unheld.set()
+            self._processes.stop()
+            path.unlink()
+
+    def _accept(self, listener: socket.socket) -> None:
+        while True:
+            with suppress(OSError):
+                connection, _ = listener.accept()
+                threading.Thread(target=self._converse, args=(connection,), daemon=True).start()
+
+    def _converse(self, connection: socket.socket) -> None:
+        with connection, connection.makefile("rb") as requests:
+            try:
+                for line in requests:
+                    try:
+                        reply = self._answer(connection, json.loads(line))
+                    except ReflexqError as error:
+                        reply = {"error": str(error)}
+                    connection.sendall(json.dumps(reply).encode() + b"\n")
+            except ConnectionError:
+                pass
+            finally:
+                self._release(connection)
+
+    def _answer(self, connection: socket.socket, request: dict[str, Any]) -> dict[str, Any]:
+        match request:
+            case {"operation": "hold", "lasting": lasting}:
+                with self._lock:
+                    if self._unheld.is_set():
+                        raise ConnectionResetError("too late: the client must start a new stack")
+                    self._holds[connection] = lasting
+            case {"operation": "release"}:
+                self._release(connection)
+                return {"stopping": self._unheld.is_set()}
+            case {"operation": "describe"}:
+                return {
+                    "lasting": any(self._holds.copy().values()),
+                    "pids": {"supervisor": os.getpid(), **self._processes.pids()},
+                    "chroma_url": self._processes.chroma_url,
+                    "settings": self._settings.model_dump(
+                        include={"embedder", "allow_unsandboxed"}
+                    ),
+                }
+            case {"operation": "start", "services": services}:
+                self._processes.start(services)
+            case {"operation": "model", "model": model}:
+                return self._processes.serve_model(model)
+            case {"operation": "pair", "batch": batch, "url": url, "key": key}:
+                self._keys[batch, url] = key
+            case {"operation": "key", "batch": batch, "url": url}:
+                return {"key": self._keys.get((batch, url)) or self._keys.get((None, url))}
+            case _:
+                raise ReflexqError("The local stack is of another version of reflexq. Restart it.")
+        return {}
+
+    def _release(self, connection: socket.socket) -> None:
+        with self._lock:
+            if self._holds.pop(connection, None) is not None and not self._holds:
+                self._unheld.set()
+
+
+@contextmanager
+def _watchdog(lock: int) -> Iterator[None]:
+    """It shares the lock, so that no new stack starts until the old one's processes are gone."""
+    command = ["/bin/sh", "-c", _WATCHDOG]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[lock]) as watchdog:
+        yield
+        watchdog.kill()
+
+
+def main() -> None:
+    if os.getpgrp() != os.getpid():
+        os.setsid()
+    settings = load_settings()
+    lock = os.open(settings.home / "stack.lock", os.O_CREAT | os.O_WRONLY, 0o600)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return
+    with _watchdog(lock), suppress(KeyboardInterrupt):
+        Supervisor(settings).run()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""Takes tasks and options from the user to a running batch."""
+
+import secrets
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from reflexq.backend import Backend
+from reflexq.batch import Batch
+from reflexq.batch_options import for_new_batch, for_resumed_batch, given_options
+from reflexq.pipelines.errors import InputError
+from reflexq.pipelines.names import check_name
+from reflexq.pipelines.options import Options
+from reflexq.spool import Spool, Tasks
+
+
+@dataclass(frozen=True)
+class Submission:
+    """A batch that has been checked whole. Nothing is stored or spent until `start`."""
+
+    backend: Backend
+    batch_id: str
+    tasks: Spool
+    given: Options
+    options: Options
+    resumes: bool
+
+    def start(self) -> Batch:
+        backend, options = self.backend, self.options
+        batch = Batch(backend, self.batch_id)
+        if self.resumes and batch.status().state in ("finished", "cancelled"):
+            return batch
+        backend.prepare(options, runs_code=self.tasks.runs_code)
+        backend.serve(batch.id, options, self.given.base_url)
+        if not self.resumes and not backend.ledger.submit(
+            batch.id, self.tasks, self.tasks.manifest, options
+        ):
+            # Another client has sealed a batch with this id since we looked.
+            options = _resumed_options(backend, batch.id, self.tasks, self.given) or options
+        backend.ledger.resume(batch.id, options)
+        return batch
+
+
+@contextmanager
+def submission(
+    backend: Backend,
+    tasks: Tasks,
+    options: Mapping[str, Any],
+    batch_id: str | None = None,
+    limit: int | None = None,
+) -> Iterator[Submission]:
+    """An `InputError`, from here or from within the block, says that nothing was submitted."""
+    try:
+        _check_arguments(batch_id, limit)
+        given = given_options(options, backend.settings)
+        with closing(Spool(tasks, given, limit)) as spool:
+            resumed = _resumed_options(backend, batch_id, spool, given) if batch_id else None
+            final = resumed or for_new_batch(given, backend.settings)
+            yield Submission(backend, batch_id or _new_id(), spool, given, final, bool(resumed))
+    except InputError as error:
+        raise InputError(f"{error}\nNothing was submitted.") from None
+
+
+def _check_arguments(batch_id: str | None, limit: int | None) -> None:
+    if limit is not None and (not isinstance(limit, int) or limit < 1):
+        raise InputError(f"The limit must be a whole number from 1 up, not {limit!r}.")
+    if batch_id is not None:
+        try:
+            check_name(batch_id)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"The batch id: {error}") from None
+
+
+def _resumed_options(backend: Backend, batch: str, tasks: Spool, given: Options) -> Options | None:
+    ledger = backend.ledger
+    fingerprint = ledger.fingerprint(batch)
+    if fingerprint is None:
+        return None
+    status = ledger.status(batch)
+    if fingerprint != tasks.manifest.fingerprint:
+        raise InputError(
+            f'Batch "{batch}" exists with other tasks ({status.total} there, '
+            f"{tasks.manifest.total} here). Give the same tasks to resume it, or a new batch id."
+        )
+    return for_resumed_batch(ledger.options(batch), given, status)
+
+
+def _new_id() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
