@@ -66,22 +66,20 @@ def _supported_config(original: Path) -> Any:
             f'CTranslate2 cannot run its architecture, "{config.model_type}", as a chat model. '
             "Choose a Llama, Mistral, Qwen, Gemma or Phi model."
         )
+    if getattr(config, "quantization_config", None):
+        raise InputError("Its weights are already quantized. Choose the version they came from.")
     return config
 
 
 def _write_weights(original: Path, draft: Path) -> None:
     if not any(original.glob("model*.safetensors")):
         raise InputError("It has no weights in the safetensors format.")
-    from ctranslate2.converters import TransformersConverter
     from transformers.utils.logging import disable_progress_bar
 
+    from reflexq.local_model.quantize import write_weights
+
     disable_progress_bar()
-    weights = draft / "weights"  # The converter insists on a folder of its own.
-    converter = TransformersConverter(str(original), trust_remote_code=False)
-    converter.convert(str(weights), quantization="int8")
-    for file in list(weights.iterdir()):
-        file.rename(draft / file.name)
-    weights.rmdir()
+    write_weights(original, draft)
 
 
 def _exit_with_parent() -> None:

@@ -29,9 +29,9 @@ def prepare(source: str, models: Path) -> Path:
         ChatFormat(folder)
         return folder
     if source and folder.is_dir():
-        return _converted(str(folder), models / f"{folder.name}-{_fingerprint(folder)}")
+        return _converted(str(folder), models / f"{folder.name}-{_fingerprint(folder)}-int8")
     if _HUB_NAME.fullmatch(source):
-        return _converted(source, models / source.replace("/", "--"))
+        return _converted(source, models / f"{source.replace('/', '--')}-int8")
     raise InputError(f'"{source}" is neither a folder nor a hub name such as {DEFAULT_MODEL}.')
 
 
