@@ -16,7 +16,7 @@ _MAX_ATTEMPTS = 20
 
 _LANGUAGES = {"json", "jsonc", "json5", "js", "javascript", "python"}
 _STRING = r'"(?:[^"\\]++|\\.)*+(?:"|\\?\Z)'
-_SINGLE_QUOTED = r"(?<!\w)'(?:[^'\\\n]++|\\.)*+'"
+_SINGLE_QUOTED = r"(?<![\w\\])'(?:[^'\\\n]++|\\.)*+'"
 _COMMENT = r"(?<!:)//[^\n]*+|/\*.*?(?:\*/|\Z)"
 _BRACKET = re.compile(rf"{_STRING}|{_SINGLE_QUOTED}|{_COMMENT}|[\[\]{{}}]", re.DOTALL)
 _SLIP = re.compile(

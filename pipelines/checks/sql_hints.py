@@ -40,16 +40,16 @@ def unmatched_literals(database: Database, query: str, secret: list[Row]) -> lis
 def _near_names(tables: dict[str, list[str]], query: str, kind: str, name: str) -> str:
     if kind == "table":
         return f"{_did_you_mean(_near(name, tables))} Tables: {shorten(', '.join(tables), 300)}."
-    near = _near(name, {column for columns in tables.values() for column in columns})
-    places = [f"{table}.{column}" for column in near for table in tables if column in tables[table]]
     words = set(re.findall(r"\w+", query.casefold()))
-    places.sort(key=lambda place: place.partition(".")[0].casefold() not in words)
-    listed = [
-        f" Columns of {table}: {shorten(', '.join(columns), 300)}."
-        for table, columns in tables.items()
-        if table.casefold() in words
-    ]
-    return _did_you_mean(places[:3]) + "".join(listed[:3])
+    used = {table: columns for table, columns in tables.items() if table.casefold() in words}
+    near = _near_columns(name, used) or _near_columns(name, tables)
+    listed = [f" Columns of {table}: {shorten(', '.join(used[table]), 300)}." for table in used]
+    return _did_you_mean(near[:3]) + "".join(listed[:3])
+
+
+def _near_columns(name: str, tables: dict[str, list[str]]) -> list[str]:
+    near = _near(name, {column for columns in tables.values() for column in columns})
+    return [f"{table}.{column}" for column in near for table in tables if column in tables[table]]
 
 
 def _literal_hint(

@@ -76,7 +76,23 @@ def test_importing_the_checks_loads_no_library_of_theirs():
 
 @pytest.mark.parametrize(
     "piece",
-    ["[", '{"a":', "9", "\0", "\ud800", "`", "```\n", "*", " ", "\n", "\\boxed{", "'", "/*"],
+    [
+        "[",
+        '{"a":',
+        "9",
+        "\0",
+        "\ud800",
+        "`",
+        "```\n",
+        "*",
+        " ",
+        "\n",
+        "\\boxed{",
+        "'",
+        "/*",
+        "\\'",
+        "\u0301\u0323",
+    ],
 )
 def test_an_absurd_answer_fails_quickly(piece):
     checks = [
