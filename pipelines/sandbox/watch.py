@@ -16,6 +16,7 @@ from reflexq.pipelines.sandbox.scratch import is_overfull
 
 _TICK_SECONDS = 0.05
 _START_SECONDS = 60
+_LATE_START = "did not start"
 _MAX_REPORT_BYTES = 16 * MB
 
 
@@ -46,7 +47,8 @@ class Watch:
     def until_done(self) -> Outcome:
         excess = self._follow()
         end(self._child.process)
-        if not self._reports:
+        self._read_last_reports()
+        if not self._reports or excess == _LATE_START:
             raise self._failure_to_start()
         return Outcome(self._parse_reports(), excess or self._fatal_signal())
 
@@ -65,6 +67,11 @@ class Watch:
                 if exited and not read_some:
                     return None
 
+    def _read_last_reports(self) -> None:
+        """They say how far the job had got when it was stopped, and so whose fault that was."""
+        os.set_blocking(self._child.reports.fileno(), False)
+        self._reports += self._child.reports.read(MB) or b""
+
     def _has_exited(self) -> bool:
         """Without reaping it where the system allows, so that its group can still be killed."""
         if not hasattr(os, "waitid"):
@@ -78,7 +85,7 @@ class Watch:
             return f"exceeded the output limit of {limits.output_mb} MB"
         if not self._reports:
             late = time.monotonic() - self._launched > _START_SECONDS
-            return "did not start" if late else None
+            return _LATE_START if late else None
         now = time.monotonic() - _seconds_waiting_for_a_core(pid)
         self._started = self._started or now
         if now - self._started > limits.wall_seconds:
