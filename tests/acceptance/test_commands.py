@@ -1,0 +1,152 @@
+import json
+import signal
+import subprocess
+import threading
+
+import pytest
+
+from reflexq.testing import Failure, ScriptedEndpoint
+from tests.support import (
+    COMMAND,
+    LESSON,
+    cashier,
+    charges,
+    eventually,
+    flags,
+    read_rows,
+    reflexq,
+    running,
+    write_rows,
+)
+
+pytestmark = pytest.mark.usefixtures("stack")
+
+
+@pytest.fixture
+def tasks(tmp_path):
+    return write_rows(tmp_path / "tasks.jsonl", charges(3))
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "results.jsonl"
+
+
+def test_run_writes_results_that_status_results_and_show_agree_with(tasks, out, name):
+    with ScriptedEndpoint(cashier) as endpoint:
+        options = flags(endpoint, batch_id=name, memory="flat", namespace=name, concurrency=1)
+        summary = reflexq("run", tasks, "--out", out, *options).stdout
+
+    assert "3 of 3 tasks passed" in summary
+    assert [line.split()[:2] for line in summary.splitlines()[2:4]] == [["1", "2"], ["2", "1"]]
+    assert "reference answer decided" in summary
+    assert [row["answer"] for row in read_rows(out)] == ["100", "200", "300"]
+    assert reflexq("results", name, "--json").stdout == out.read_text()
+    assert json.loads(reflexq("status", name, "--json").stdout)["passed_by_trial"] == [2, 1, 0]
+    assert name in reflexq("status").stdout
+    assert f"Shared: {LESSON}" in reflexq("show", name, "t1").stdout
+    assert list(json.loads(reflexq("show", name, "t2", "--json").stdout)["lessons"].values()) == [
+        LESSON
+    ]
+    assert 'no task with the id "t9"' in reflexq("show", name, "t9", expect=2).stderr
+    assert f'Did you mean "{name}"?' in reflexq("status", name[:-1], expect=2).stderr
+
+
+def test_a_malformed_row_exits_2_before_anything_is_submitted_or_spent(tasks, out, name):
+    tasks.write_text(tasks.read_text() + '{"prompt": "p", "check": {"type": "pyhton"}}\n')
+    with ScriptedEndpoint(cashier) as endpoint:
+        done = reflexq("run", tasks, "--out", out, *flags(endpoint, batch_id=name), expect=2)
+    assert f'{tasks}, line 4: unknown check type "pyhton". Did you mean "python"?' in done.stderr
+    assert "Nothing was submitted." in done.stderr
+    assert (endpoint.requests, out.exists()) == ([], False)
+    assert "There is no batch" in reflexq("status", name, expect=2).stderr
+
+
+@pytest.mark.parametrize("out", ["missing/results.jsonl", "tasks.jsonl", "."])
+def test_an_unusable_out_is_refused_before_anything_is_spent(tasks, out):
+    with ScriptedEndpoint(cashier) as endpoint:
+        reflexq("run", tasks, "--out", tasks.parent / out, *flags(endpoint), expect=2)
+    assert (endpoint.requests, read_rows(tasks)) == ([], charges(3))
+
+
+def test_a_dry_run_calls_nothing(tasks):
+    with ScriptedEndpoint(cashier) as endpoint:
+        plan = reflexq("run", tasks, "--dry-run", "--json", "--limit=2", *flags(endpoint)).stdout
+    assert json.loads(plan) == {"tasks": 2, "model": "actor", "most_calls": 10}
+    assert endpoint.requests == []
+
+
+@pytest.mark.parametrize(
+    ("reply", "code", "status"),
+    [("wrong", 0, "failed"), (Failure(400), 1, "error"), (Failure(401), 3, "pending")],
+)
+def test_the_exit_code_tells_wrong_from_broken_from_paused(tasks, out, reply, code, status):
+    with ScriptedEndpoint(lambda _: reply) as endpoint:
+        done = reflexq("run", tasks, "--out", out, *flags(endpoint), expect=code)
+    assert [row["status"] for row in read_rows(out)] == [status] * 3
+    assert ("To resume: reflexq run" in done.stderr) == (code == 3)
+
+
+def test_flags_override_the_config_file(tasks, tmp_path):
+    config = tmp_path / "reflexq.toml"
+    config.write_text("max-trials = 1\ntemperature = 0.1\nseed = 5\n[actor]\nmax_tokens = 9\n")
+    with ScriptedEndpoint(cashier) as endpoint:
+        reflexq("run", tasks, "--config", config, *flags(endpoint, temperature=0, limit=1))
+    [request] = endpoint.requests
+    assert [request.body[name] for name in ("temperature", "seed", "max_tokens")] == [0, 5, 9]
+
+
+def test_ctrl_c_pauses_keeps_the_calls_under_way_and_says_how_to_resume(tasks, out, name):
+    gate = threading.Event()
+    with ScriptedEndpoint(lambda request: gate.wait(60) and cashier(request)) as endpoint:
+        arguments = ["run", tasks, "--out", out, *flags(endpoint, batch_id=name)]
+        with running(*COMMAND, *arguments, stderr=subprocess.PIPE) as process:
+            eventually(lambda: len(endpoint.requests) == 3)
+            process.send_signal(signal.SIGINT)
+            assert any("Pausing" in line for line in process.stderr)
+            gate.set()
+            assert "To resume" in process.stderr.read()
+            assert process.wait() == 3
+        assert [row["trials"][0]["answer"] for row in read_rows(out)] == ["1", "2", "3"]
+        reflexq(*arguments)
+    assert len(endpoint.requests) == 9
+
+
+def test_submit_returns_at_once_and_cancel_stops_the_batch(tasks):
+    with ScriptedEndpoint(lambda _: Failure(503)) as endpoint:
+        batch = reflexq("submit", tasks, *flags(endpoint)).stdout.strip()
+        eventually(lambda: endpoint.requests)
+        assert json.loads(reflexq("cancel", batch, "--json").stdout)["cancelled"] == 3
+
+
+def test_what_a_model_wrote_cannot_act_on_the_terminal(tasks, name):
+    reply = "\x1b]0;title\x07[bold]:smile:\x9b2J\u202e"
+    with ScriptedEndpoint(reply) as endpoint:
+        reflexq("run", tasks, *flags(endpoint, batch_id=name, limit=1))
+    for command in (["show", name, "t1"], ["results", name], ["results", name, "--json"]):
+        printed = reflexq(*command).stdout
+        assert "[bold]:smile:" in printed
+        assert not set(printed) & set("\x1b\x07\x9b\u202e")
+    assert json.loads(printed)["answer"] == reply
+
+
+def test_a_bad_lesson_file_imports_nothing(tmp_path, name):
+    path = write_rows(tmp_path / "lessons.jsonl", [{"text": "a", "task": "b"}, {"text": "c"}])
+    error = reflexq("lessons", "import", path, "--namespace", name, expect=2).stderr
+    assert f'{path}, line 2: field "task" is missing.' in error
+    assert reflexq("lessons", "export", "/dev/stdout", "--namespace", name).stdout == ""
+
+
+def test_doctor_names_a_fault_and_what_mends_it(stack):
+    assert json.loads(reflexq("doctor", "--json").stdout)["ok"]
+    stack.redis.config_set("maxmemory-policy", "allkeys-lru")
+    try:
+        assert "Put `maxmemory-policy noeviction`" in reflexq("doctor", expect=1).stdout
+    finally:
+        stack.redis.config_set("maxmemory-policy", "noeviction")
+
+
+def test_the_scripted_demo_learns_and_says_that_it_is_scripted():
+    printed = reflexq("demo", "--scripted").stdout
+    assert printed.startswith("Scripted: no model runs.")
+    assert printed.count("passes first time") > printed.count("passes after reflecting") > 0

@@ -1,0 +1,122 @@
+"""The local stack's life, and crashes. Each test has a stack of its own."""
+
+import os
+import signal
+import stat
+import threading
+from contextlib import closing
+
+import psutil
+import pytest
+
+from reflexq import Client
+from reflexq.backend import Backend
+from reflexq.testing import ScriptedEndpoint
+from reflexq.workers.control import Control
+from reflexq.workers.queues import ROLES
+from reflexq.workers.settings import load_settings
+from tests.support import (
+    COMMAND,
+    calling,
+    cashier,
+    charges,
+    eventually,
+    flags,
+    is_alive,
+    read_rows,
+    reflexq,
+    running,
+    write_rows,
+)
+
+pytestmark = pytest.mark.usefixtures("fresh_home")
+
+
+def pids():
+    """The running stack's processes, found without holding it."""
+    with Control(load_settings().sockets) as control:
+        return control.ask("describe")["pids"]
+
+
+def test_the_stack_is_shared_private_and_stops_with_its_last_client(tmp_path, monkeypatch):
+    monkeypatch.setenv("REFLEXQ_HOME", str(tmp_path / "我的 home"))
+    with ScriptedEndpoint(cashier) as endpoint, Client() as second:
+        with Client() as first:
+            batch = second.batch(first.submit(charges(2), **calling(endpoint)).id)
+            processes = pids()
+        assert batch.wait().passed == 2
+        assert pids() == processes
+        sockets = [s for pid in processes.values() for s in psutil.Process(pid).net_connections()]
+        assert [s.laddr.ip for s in sockets if s.status == "LISTEN"] == ["127.0.0.1"]
+        assert stat.S_IMODE(load_settings().sockets.stat().st_mode) == 0o700
+    assert not [name for name, pid in processes.items() if is_alive(pid) and name != "supervisor"]
+    assert "2 of 2 tasks passed" in reflexq("status", batch.id).stdout
+
+
+def test_a_killed_client_leaves_no_process_and_the_same_command_resumes(tmp_path):
+    tasks, out = write_rows(tmp_path / "tasks.jsonl", charges(20)), tmp_path / "out.jsonl"
+    with ScriptedEndpoint(cashier, latency=0.1) as endpoint:
+        arguments = ["run", tasks, "--out", out, *flags(endpoint, batch_id="b", concurrency=2)]
+        with running(*COMMAND, *arguments) as client:
+            eventually(lambda: len(endpoint.requests) >= 8)
+            processes = pids()
+            client.kill()
+        eventually(lambda: not any(map(is_alive, processes.values())))
+        assert len(endpoint.requests) < 60
+        reflexq(*arguments)
+    assert [row["status"] for row in read_rows(out)] == ["passed"] * 20
+    assert len(endpoint.requests) == 60
+
+
+def test_a_killed_supervisor_takes_its_processes_with_it():
+    with closing(Backend(load_settings())) as backend:
+        backend.hold.start("redis")
+        processes = pids()
+        os.kill(processes["supervisor"], signal.SIGKILL)
+        eventually(lambda: not any(map(is_alive, processes.values())))
+
+
+def test_submit_refuses_when_the_work_would_not_outlast_it(tmp_path):
+    tasks = write_rows(tmp_path / "tasks.jsonl", charges(1))
+    with ScriptedEndpoint(cashier) as endpoint:
+        assert "reflexq up" in reflexq("submit", tasks, *flags(endpoint), expect=2).stderr
+    assert "no batches" in reflexq("status").stdout
+
+
+class Gated:
+    """`cashier`, with its answers held back until the test opens the gate."""
+
+    def __init__(self):
+        self.gate = threading.Event()
+
+    def __call__(self, request):
+        assert self.gate.wait(120)
+        return cashier(request)
+
+
+def test_a_killed_worker_repeats_only_the_calls_it_had_in_flight():
+    with ScriptedEndpoint(script := Gated()) as endpoint, Client() as client:
+        batch = client.submit(charges(10), **calling(endpoint, concurrency=3))
+        eventually(lambda: len(endpoint.requests) == 3)
+        os.kill(pids()["actor"], signal.SIGKILL)
+        script.gate.set()
+        assert batch.wait().passed_by_trial == [0, 10, 0]
+    assert len(endpoint.requests) == 30 + 3
+
+
+def test_workers_with_idle_slots_outlive_a_redis_crash_and_keep_their_replies():
+    with ScriptedEndpoint(script := Gated()) as endpoint, Client() as client:
+        batch = client.submit(charges(10), **calling(endpoint, concurrency=3))
+        eventually(lambda: len(endpoint.requests) == 3)
+        before = pids()
+        os.kill(before["redis"], signal.SIGKILL)
+        script.gate.set()
+        assert batch.wait().passed == 10
+        assert [pids()[role] for role in ROLES] == [before[role] for role in ROLES]
+    assert len(endpoint.requests) == 30
+
+
+def test_a_call_that_outlasts_its_lease_is_made_once():
+    with ScriptedEndpoint("100", latency=7) as endpoint, Client() as client:
+        assert client.submit(charges(1), **calling(endpoint)).wait().passed == 1
+    assert len(endpoint.requests) == 1
