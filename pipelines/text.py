@@ -1,4 +1,7 @@
-"""Small repairs to text that came from a model or a user."""
+"""Small repairs to text that came from a model or a user.
+
+Sandboxed processes import this, so it may use only the standard library.
+"""
 
 import re
 

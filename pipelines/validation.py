@@ -18,7 +18,8 @@ def validate(model: type[Model], data: object, *, noun: str = "field") -> Model:
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        faults = (_describe(fault, model.model_fields, noun) for fault in error.errors())
+        known = [field.alias or name for name, field in model.model_fields.items()]
+        faults = (_describe(fault, known, noun) for fault in error.errors())
         raise InputError(" ".join(dict.fromkeys(faults))) from None
 
 

@@ -23,13 +23,15 @@ class Finding(NamedTuple):
 
 
 def examine(backend: Backend) -> Iterator[Finding]:
-    for name, check in (("redis", _redis), ("chroma", _chroma)):
+    for name, check, remedy in (
+        ("redis", _redis, "Start it, or correct REFLEXQ_REDIS_URL."),
+        ("chroma", _chroma, "Start it, or correct REFLEXQ_CHROMA_URL."),
+        ("sandbox", _sandbox, "Check the limits on processes and open files."),
+    ):
         try:
             yield from check(backend)
         except ReflexqError as error:
-            variable = f"REFLEXQ_{name.upper()}_URL"
-            yield Finding(name, "fault", f"{error} Start it, or correct {variable}.")
-    yield _sandbox(backend.settings)
+            yield Finding(name, "fault", f"{error} {remedy}")
     yield _embedder(backend.settings)
     yield _model(backend.settings)
 
@@ -81,17 +83,18 @@ def _chroma(backend: Backend) -> Iterator[Finding]:
         yield Finding("chroma", "note", "REFLEXQ_CHROMA_URL is not set here. Actors need it.")
 
 
-def _sandbox(settings: Settings) -> Finding:
+def _sandbox(backend: Backend) -> Iterator[Finding]:
     if kind := isolation():
-        return Finding("sandbox", "ok", kind)
-    if settings.allow_unsandboxed:
-        return Finding("sandbox", "note", "None. As allowed, generated code runs with your rights.")
-    return Finding(
-        "sandbox",
-        "fault",
-        "None, so `python` checks are refused. Use macOS or a Linux kernel with Landlock, or "
-        "set REFLEXQ_ALLOW_UNSANDBOXED=1 to run generated code with your own rights.",
-    )
+        yield Finding("sandbox", "ok", kind)
+    elif backend.settings.allow_unsandboxed:
+        yield Finding("sandbox", "note", "None. As allowed, generated code runs with your rights.")
+    else:
+        yield Finding(
+            "sandbox",
+            "fault",
+            "None, so `python` checks are refused. Use macOS or a Linux kernel with Landlock, or "
+            "set REFLEXQ_ALLOW_UNSANDBOXED=1 to run generated code with your own rights.",
+        )
 
 
 def _embedder(settings: Settings) -> Finding:
