@@ -2,31 +2,23 @@
 
     python benchmarks/humaneval_verdicts.py --data FOLDER
 
-FOLDER holds HumanEval.jsonl.gz, from github.com/openai/human-eval (Chen et al. 2021), and
-reflexion_humaneval_log.jsonl, the final solutions and verdicts of github.com/noahshinn/reflexion
-(Shinn et al. 2023). Each solution is given as it stands, as a model's reply would be.
-Exits with status 1 if any verdict differs.
+The Reflexion paper's solutions must get the paper's verdicts, and the reference solutions must
+pass. Each is given as it stands, as a model's reply would be. Exits with 1 if any verdict differs.
 """
 
-import argparse
-import gzip
-import json
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from typing import Any
+
+from public_data import Row, official_check, parser_with_data, read_rows
 
 from reflexq.pipelines.checks import CheckContext, parse_checks, run_checks
 from reflexq.pipelines.sandbox import isolation
 from reflexq.pipelines.task import Task, Verdict
 
-Row = dict[str, Any]
-
 
 def judge(row: Row, answer: str) -> Verdict:
-    tests = f"{row['test']}\ncheck({row['entry_point']})"
-    specs = parse_checks({"type": "python", "tests": tests})
+    specs = parse_checks(official_check(row))
     return run_checks(specs, Task(prompt=row["prompt"]), answer, CheckContext())
 
 
@@ -49,17 +41,8 @@ def compare(title: str, rows: list[Row], field: str) -> bool:
     return not differing
 
 
-def read_rows(path: Path) -> list[Row]:
-    content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-    return [json.loads(line) for line in content.splitlines() if line.strip()]
-
-
 def main() -> int:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--data", type=Path, required=True, metavar="FOLDER")
-    folder = parser.parse_args().data
+    folder = parser_with_data(__doc__).parse_args().data
     logged = read_rows(folder / "reflexion_humaneval_log.jsonl")
     references = read_rows(folder / "HumanEval.jsonl.gz")
     print(f"Isolation: {isolation()}")
