@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn, TextIO
+from typing import BinaryIO, NoReturn
 
 from reflexq.pipelines.errors import InputError
 
@@ -18,7 +18,7 @@ _NOT_DECODED = re.compile("[\udc80-\udcff]")
 # JSON allows these raw, but terminals act on some, and some readers end a line at others.
 _UNSAFE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _MOST_FAULTS = 20
-_STDOUT = Path("/dev/stdout")
+STDOUT = Path("/dev/stdout")
 
 
 @dataclass(frozen=True)
@@ -75,11 +75,6 @@ def read_lines(path: Path) -> Iterator[Line]:
         raise InputError(f"{path} is not valid UTF-16. Save it as UTF-8.") from None
 
 
-def to_json(value: object, indent: int | None = None) -> str:
-    text = json.dumps(value, ensure_ascii=False, indent=indent)
-    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
-
-
 def check_writable(path: Path) -> None:
     """Finding out at the end of a long batch would be too late."""
     if path.is_dir():
@@ -92,12 +87,15 @@ def check_writable(path: Path) -> None:
 def write_lines(path: Path, rows: Iterable[object]) -> int:
     """Replaces the file in one step, so that a crash leaves the old one. Returns the row count."""
     try:
-        if path == _STDOUT:
-            return _write(sys.stdout, rows)
+        if path == STDOUT:
+            sys.stdout.flush()
+            return _write(sys.stdout.buffer, rows)
         if _is_stream(path):
-            with path.open("w", encoding="utf-8") as stream:
+            with path.open("wb") as stream:
                 return _write(stream, rows)
         return _replace(path, rows)
+    except BrokenPipeError:
+        raise  # As with `| head`. The command ends quietly.
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
 
@@ -106,7 +104,7 @@ def _replace(path: Path, rows: Iterable[object]) -> int:
     target = path.resolve()
     draft = target.with_name(f".reflexq-{os.getpid()}.part")
     try:
-        with draft.open("w", encoding="utf-8") as file:
+        with draft.open("wb") as file:
             count = _write(file, rows)
             file.flush()
             os.fsync(file.fileno())
@@ -116,12 +114,18 @@ def _replace(path: Path, rows: Iterable[object]) -> int:
     return count
 
 
-def _write(file: TextIO, rows: Iterable[object]) -> int:
-    return sum(bool(file.write(to_json(row) + "\n")) for row in rows)
+def _write(file: BinaryIO, rows: Iterable[object]) -> int:
+    return sum(bool(file.write(_line(row))) for row in rows)
+
+
+def _line(row: object) -> bytes:
+    """Always UTF-8, whatever the locale."""
+    text = json.dumps(row, ensure_ascii=False)
+    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode() + b"\n"
 
 
 def _is_stream(path: Path) -> bool:
-    return path == _STDOUT or (path.exists() and not path.is_file())
+    return path == STDOUT or (path.exists() and not path.is_file())
 
 
 def _no_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:

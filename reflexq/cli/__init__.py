@@ -1,5 +1,6 @@
 """The `reflexq` command. Commands import what they need as they run, so that --help is quick."""
 
+import io
 import sys
 
 import typer
@@ -25,6 +26,9 @@ for operation in (operations.up, operations.worker, operations.serve, operations
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # The locale may not cover what a model wrote.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="reflexq")
     except ReflexqError as error:

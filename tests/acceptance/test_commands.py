@@ -130,6 +130,14 @@ def test_what_a_model_wrote_cannot_act_on_the_terminal(tasks, name):
     assert json.loads(printed)["answer"] == reply
 
 
+def test_chinese_survives_a_locale_that_cannot_show_it(tasks, name, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    with ScriptedEndpoint("一百") as endpoint:
+        reflexq("run", tasks, *flags(endpoint, batch_id=name, limit=1))
+    assert r"\u4e00\u767e" in reflexq("show", name, "t1").stdout
+    assert json.loads(reflexq("results", name, "--json").stdout)["answer"] == "一百"
+
+
 def test_a_bad_lesson_file_imports_nothing(tmp_path, name):
     path = write_rows(tmp_path / "lessons.jsonl", [{"text": "a", "task": "b"}, {"text": "c"}])
     error = reflexq("lessons", "import", path, "--namespace", name, expect=2).stderr
