@@ -12,12 +12,22 @@ from typing import Any
 import torch
 from ctranslate2.converters import TransformersConverter
 from ctranslate2.specs.model_spec import visit_spec
+from transformers import AutoTokenizer
+
+from reflexq.local_model.smooth import smooth
+
+
+class _Converter(TransformersConverter):  # type: ignore[misc]
+    def load_model(self, model_class: Any, path: str, **options: Any) -> Any:
+        model = super().load_model(model_class, path, **options)
+        smooth(model, AutoTokenizer.from_pretrained(path, trust_remote_code=False))
+        return model
 
 
 def write_weights(original: Path, folder: Path) -> None:
-    # `convert` has no way in between reading the weights and rounding them.
-    spec = TransformersConverter(str(original), trust_remote_code=False)._load()
     with torch.no_grad():
+        # `convert` has no way in between reading the weights and rounding them.
+        spec = _Converter(str(original), trust_remote_code=False)._load()
         visit_spec(spec, _convert_variable)
     spec.validate()
     spec.optimize()
