@@ -27,6 +27,7 @@ class Caller:
     journal: Journal
     trial: int
     calls: int = 0
+    tokens: int = 0
 
     def __call__(self, messages: list[Message]) -> Reply:
         self.calls += 1
@@ -37,6 +38,7 @@ class Caller:
                 reply = self.send({**self._seeded(attempt), "messages": messages})
                 # Record before looking: the reply is paid for even if it is of no use.
                 self.journal.record(key, reply)
+            self.tokens += reply.input_tokens + reply.output_tokens
             if not reply.is_empty:
                 break
         assert reply is not None

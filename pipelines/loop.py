@@ -38,7 +38,8 @@ def next_step(task: Task, run: Run, options: Options) -> Step | Stop:
     if not trial.passed:
         may_retry = number < options.max_trials
         # After the last trial, a reflection is worth buying only for the sake of other tasks.
-        if trial.reflection is None and (may_retry or options.shares_lessons):
+        worth_reflecting = may_retry or options.shares_lessons
+        if trial.reflection is None and worth_reflecting and options.strategy != "resample":
             return Step("reflector", number)
         if may_retry:
             return Step("actor", number + 1)

@@ -9,6 +9,7 @@ from reflexq.pipelines.names import check_name
 from reflexq.pipelines.task import CheckSpec, Task
 
 LOCAL = "local"
+_RESAMPLING_TEMPERATURE = 0.8
 
 Temperature = Annotated[float, Field(ge=0, le=2)]
 Positive = Annotated[int, Field(ge=1, lt=2**53)]
@@ -70,14 +71,18 @@ class Options(_Strict):
     check: CheckSpec | list[CheckSpec] | None = None
     hidden_check: CheckSpec | list[CheckSpec] | None = None
 
-    strategy: Literal["reflexion"] = "reflexion"
+    strategy: Literal["reflexion", "resample"] = "reflexion"
     max_trials: Annotated[int, Field(ge=1, le=100)] = 3
     max_reflections: Positive = 3
 
-    memory: Literal["retrieved", "flat", "own"] = "retrieved"
+    memory: Literal["retrieved", "flat", "random", "own"] = "retrieved"
     freeze_memory: bool = False
     namespace: Annotated[str, AfterValidator(check_name)] = "default"
-    max_lessons: Annotated[int, Field(ge=1, le=20)] = 3
+    examples: bool = True
+    withhold: bool = True
+    max_lessons: Annotated[int, Field(ge=0, le=20)] = 3
+    max_examples: Annotated[int, Field(ge=0, le=20)] = 2
+    max_recall_tokens: Positive = 600
     min_similarity: Annotated[float, Field(ge=-1, le=1)] = 0.4
 
     concurrency: Annotated[int, Field(ge=1, le=4096)] = 8
@@ -87,11 +92,16 @@ class Options(_Strict):
 
     @property
     def recalls(self) -> bool:
-        return self.memory != "own"
+        return self.memory != "own" and self.strategy != "resample"
 
     @property
     def shares_lessons(self) -> bool:
         return self.recalls and not self.freeze_memory
+
+    @property
+    def searches(self) -> bool:
+        """Whether recall needs the embedder and Chroma."""
+        return self.recalls and self.memory == "retrieved"
 
     @property
     def models(self) -> set[str]:
@@ -104,6 +114,9 @@ class Options(_Strict):
         """A role's chat request, short of its messages."""
         own = self.actor if role == "actor" else self.reflector
         shared = {"model": self.model_for(role), "temperature": self.temperature, "seed": self.seed}
+        if self.strategy == "resample" and self.temperature is None:
+            # Some servers are greedy by default, and would give the same answer every time.
+            shared["temperature"] = _RESAMPLING_TEMPERATURE
         fields = shared | own.model_dump(exclude_none=True, exclude={"extra"}) | own.extra
         return {name: value for name, value in fields.items() if value is not None}
 

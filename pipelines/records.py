@@ -54,6 +54,8 @@ class Trial(Record):
     answer: str
     cut_off: bool = False
     """The answer ended at the token limit."""
+    tokens: int = 0
+    """What the actor's calls took. The rest of a task's usage is the reflector's."""
     lessons: list[str] = []
     """Ids of the shared lessons that the actor was shown."""
     recall_error: str | None = None

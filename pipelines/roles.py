@@ -15,7 +15,7 @@ Ask = Callable[[list[Message]], Reply]
 
 
 def actor_prompt(task: Task, run: Run, options: Options, lessons: Sequence[str]) -> list[Message]:
-    previous = run.trials[-1] if run.trials else None
+    previous = run.trials[-1] if run.trials and options.strategy != "resample" else None
     messages = render(
         "actor",
         options,

@@ -74,7 +74,7 @@ class Backend:
                     "These tasks run generated code, and this machine has no sandbox for it. "
                     "To run it with your own rights all the same, set REFLEXQ_ALLOW_UNSANDBOXED=1."
                 )
-            if options.memory == "retrieved":
+            if options.searches:
                 fetch_embedder(stack["embedder"])
         for model in filter(is_local, options.models):
             prepare(local_source(model), self.settings.models)

@@ -105,7 +105,9 @@ class Steps:
         lease.note("recalled", recalled.model_dump_json())
         texts, ask = list(recalled.lessons.values()), self._caller(lease, "actor")
         trial = roles.act(lease.task, lease.run, lease.options, texts, ask)
-        trial = trial.replacing(lessons=list(recalled.lessons), recall_error=recalled.error)
+        trial = trial.replacing(
+            tokens=ask.tokens, lessons=list(recalled.lessons), recall_error=recalled.error
+        )
         return _Done(lease.run.with_trial(trial))
 
     def _evaluate(self, lease: Lease) -> _Done:
@@ -130,9 +132,9 @@ class Steps:
 
     def _recall(self, lease: Lease) -> _Recalled:
         store, run, options = self._store(lease), lease.run, lease.options
-        if options.memory == "own":
+        if not options.recalls:
             return _Recalled()
-        if options.memory == "flat":
+        if not options.searches:
             lessons = recall_newest(store, run, options)
         elif self._index is None:
             raise Blocked("Recall needs Chroma. Set REFLEXQ_CHROMA_URL on the actor workers.")
