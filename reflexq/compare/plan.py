@@ -1,0 +1,152 @@
+"""Lays a comparison out as ordinary batches, whose ids follow from what is in them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from reflexq.batch_options import for_new_batch, given_options
+from reflexq.compare.arms import DEFAULT_ARMS, MEMORY_ARMS, Design
+from reflexq.compare.split import Split, divide, fingerprint, read_tasks
+from reflexq.pipelines.errors import InputError
+from reflexq.pipelines.names import check_name
+from reflexq.pipelines.options import Options
+from reflexq.pipelines.task import Task
+from reflexq.spool import Tasks
+from reflexq.workers.settings import Settings
+
+SET_BY_ARMS = ("strategy", "memory", "freeze_memory", "namespace")
+PACE = {"concurrency", "max_batch_tokens", "call_timeout", "outage_timeout"}
+"""Options that change no answer."""
+MOST_TRIALS = 100
+
+_LONGEST_ID = 100
+# More than the seeds that one task can use in one batch.
+_SEEDS_A_ROUND = 1000
+
+
+class Stage(NamedTuple):
+    """One batch of a comparison."""
+
+    name: str
+    batch_id: str
+    tasks: Sequence[Task]
+    options: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Plan:
+    id: str
+    design: Design
+    split: Split
+    options: Options
+    """What the user gave, which every arm shares."""
+    score_trials: int
+
+    @property
+    def namespace(self) -> str:
+        return f"compare/{self.id}"
+
+    @property
+    def stages(self) -> list[Stage]:
+        """The batches that are known beforehand, in order. Resampling's depend on their results."""
+        arms, stages = self.design.arms, []
+        if self.design.learns:
+            stages.append(Stage("learn", f"{self.id}.learn", self.split.learning, self._with()))
+        if "own" in arms:
+            stages.append(self._scoring("own", self.score_trials, memory="own"))
+        elif not set(arms) <= MEMORY_ARMS.keys():
+            stages.append(self._scoring("own", 1, memory="own"))
+        return stages + [
+            self._scoring(arm, self.score_trials, freeze_memory=True, **MEMORY_ARMS[arm])
+            for arm in arms
+            if arm in MEMORY_ARMS
+        ]
+
+    def resampling(self, round_number: int, task_ids: Iterable[str], trials: int) -> Stage:
+        wanted, shared = set(task_ids), self.options
+        tasks = [task for task in self.split.held_out if task.id in wanted]
+        options = self._with(
+            strategy="resample",
+            memory="own",
+            max_trials=trials,
+            # At 0 every sample would be the same. Unset, resampling chooses a temperature.
+            temperature=shared.temperature or None,
+            actor=shared.actor.model_copy(update={"temperature": shared.actor.temperature or None}),
+            seed=None if shared.seed is None else shared.seed + round_number * _SEEDS_A_ROUND,
+        )
+        return self._stage(f"resample-{round_number}", tasks, options)
+
+    def _scoring(self, name: str, trials: int, **changes: object) -> Stage:
+        return self._stage(name, self.split.held_out, self._with(max_trials=trials, **changes))
+
+    def _stage(self, name: str, tasks: Sequence[Task], options: dict[str, Any]) -> Stage:
+        """Other held-out tasks or trials get other batches, so one learning batch serves all."""
+        batch_id = f"{self.id}.{name}.{fingerprint(tasks, options['max_trials'])}"
+        return Stage(name, batch_id, tasks, options)
+
+    def _with(self, **changes: object) -> dict[str, Any]:
+        given = self.options.model_dump(exclude_unset=True)
+        return given | {"namespace": self.namespace} | changes
+
+
+def make_plan(
+    settings: Settings,
+    tasks: Tasks,
+    options: Mapping[str, Any],
+    *,
+    held_out: Tasks | None = None,
+    learn_share: float | None = None,
+    arms: str | Iterable[str] = DEFAULT_ARMS,
+    baseline: str | None = None,
+    score_trials: int | None = None,
+    batch_id: str | None = None,
+    limit: int | None = None,
+) -> Plan:
+    """Checks the input whole. docs/compare.md explains the arguments."""
+    design, given = Design.of(arms, baseline), given_options(options, settings)
+    _check_options(given, design)
+    _check_numbers(learn_share, score_trials, limit)
+    settled = for_new_batch(given, settings).model_dump(mode="json", exclude=PACE)
+    split = _split(read_tasks(tasks, given, limit), held_out, learn_share, design, given)
+    if batch_id is None:
+        batch_id = f"compare-{fingerprint(split.learning or split.held_out, settled)}"
+    return Plan(_checked_id(batch_id), design, split, given, score_trials or given.max_trials)
+
+
+def _split(
+    tasks: list[Task], held_out: Tasks | None, share: float | None, design: Design, given: Options
+) -> Split:
+    if held_out is None:
+        return divide(tasks, share or 0.5) if design.learns else Split([], tasks)
+    if share is not None:
+        raise InputError("Give a share to learn on or held-out tasks, but not both.")
+    return Split(tasks if design.learns else [], read_tasks(held_out, given))
+
+
+def _check_options(given: Options, design: Design) -> None:
+    for name in SET_BY_ARMS:
+        if name in given.model_fields_set:
+            raise InputError(f'option "{name}": a comparison sets it for each arm. Leave it out.')
+    if "examples" in design.arms and not (given.examples and given.max_examples):
+        raise InputError("The examples arm would be shown nothing, as examples are turned off.")
+    if not given.max_lessons and (empty := sorted({"lessons", "flat", "random"} & {*design.arms})):
+        raise InputError(f"The {empty[0]} arm would be shown nothing, as max_lessons is 0.")
+
+
+def _check_numbers(share: object, trials: object, limit: object) -> None:
+    if share is not None and not (isinstance(share, float) and 0 < share < 1):
+        raise InputError(f"The share to learn on must be above 0 and below 1, not {share!r}.")
+    if trials is not None and not (isinstance(trials, int) and 1 <= trials <= MOST_TRIALS):
+        raise InputError(f"The trials in scoring must be from 1 to {MOST_TRIALS}, not {trials!r}.")
+    if limit is not None and not (isinstance(limit, int) and limit >= 1):
+        raise InputError(f"The limit must be a whole number from 1 up, not {limit!r}.")
+
+
+def _checked_id(name: str) -> str:
+    try:
+        check_name(name)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The comparison's id: {error}") from None
+    if len(name) > _LONGEST_ID:
+        raise InputError(f"The comparison's id can have up to {_LONGEST_ID} characters.")
+    return name

@@ -1,0 +1,115 @@
+"""Runs a comparison's batches one after another, under one token budget."""
+
+from collections.abc import Callable, Iterable
+
+from reflexq.backend import Backend
+from reflexq.batch import Batch
+from reflexq.batch_options import for_new_batch
+from reflexq.compare.plan import PACE, Plan, Stage
+from reflexq.pipelines.errors import InputError, ReflexqError
+from reflexq.submission import Submission, submission
+from reflexq.workers.status import BatchStatus
+
+Watch = Callable[[Batch], BatchStatus]
+"""Waits until the batch has settled."""
+
+# A resumed batch keeps its old budget unless it is given another.
+_NO_BUDGET = 2**53 - 1
+
+
+class ComparisonPaused(ReflexqError):
+    """Nothing is lost: the same call or command goes on from here."""
+
+    def __init__(self, comparison_id: str, reason: str) -> None:
+        super().__init__(f'Comparison "{comparison_id}" is paused. {reason}')
+        self.id, self.reason = comparison_id, reason
+
+
+class ComparisonCancelled(ReflexqError):
+    """One of its batches was cancelled, which is for good."""
+
+    def __init__(self, batch_id: str) -> None:
+        super().__init__(
+            f'Batch "{batch_id}" was cancelled, so the comparison cannot finish. '
+            "Give a new batch id to start again."
+        )
+
+
+class Runner:
+    """Making one checks every stage against the ledger, and spends nothing."""
+
+    def __init__(self, backend: Backend, plan: Plan) -> None:
+        self.statuses: dict[str, BatchStatus] = {}
+        """By batch id, for the batches that exist."""
+        self._backend, self._plan = backend, plan
+        self._checked = [self._check(stage) for stage in plan.stages]
+
+    @property
+    def spent(self) -> int:
+        return _tokens(self.statuses.values())
+
+    def most_calls(self) -> dict[str, int]:
+        """By stage, the calls still to make if every trial failed."""
+        most = {}
+        for stage, checked in zip(self._plan.stages, self._checked, strict=True):
+            options, status = checked.options, self.statuses.get(stage.batch_id)
+            each = 2 * options.max_trials - (not options.shares_lessons)
+            most[stage.name] = each * (status.pending if status else len(stage.tasks))
+        return most
+
+    def prepare(self) -> None:
+        """Refuse now what a later stage could not run."""
+        for checked in self._checked:
+            self._backend.prepare(checked.options, runs_code=checked.tasks.runs_code)
+
+    def finish(self, stage: Stage, watch: Watch) -> Batch:
+        status = self._look_up(stage)
+        if status is None or status.state != "finished":
+            status = self.statuses[stage.batch_id] = watch(self._start(stage))
+        if status.state == "cancelled":
+            raise ComparisonCancelled(status.id)
+        if status.state != "finished":
+            self._require_budget()
+            raise ComparisonPaused(self._plan.id, f'Batch "{status.id}": {status.reason}')
+        return Batch(self._backend, stage.batch_id)
+
+    def _start(self, stage: Stage) -> Batch:
+        self._require_budget()
+        others = _tokens(one for one in self.statuses.values() if one.id != stage.batch_id)
+        budget = self._plan.options.max_batch_tokens or _NO_BUDGET
+        options = stage.options | {"max_batch_tokens": budget - others}
+        with submission(self._backend, stage.tasks, options, stage.batch_id) as checked:
+            return checked.start()
+
+    def _require_budget(self) -> None:
+        budget = self._plan.options.max_batch_tokens
+        if budget and self.spent >= budget:
+            raise ComparisonPaused(
+                self._plan.id,
+                f"It has used {self.spent:,} tokens, and its budget is {budget:,}. "
+                "Raise --max-batch-tokens.",
+            )
+
+    def _look_up(self, stage: Stage) -> BatchStatus | None:
+        ledger = self._backend.ledger
+        if ledger.fingerprint(stage.batch_id) is not None:
+            self.statuses[stage.batch_id] = ledger.status(stage.batch_id)
+        return self.statuses.get(stage.batch_id)
+
+    def _check(self, stage: Stage) -> Submission:
+        with submission(self._backend, stage.tasks, stage.options, stage.batch_id) as checked:
+            # A batch would keep an option that is now left out, and the arms after it would not.
+            anew = for_new_batch(checked.given, self._backend.settings)
+            changed = {name for name, value in anew if value != getattr(checked.options, name)}
+            if changed := changed - PACE - {"base_url"}:
+                raise InputError(
+                    f'Comparison "{self._plan.id}" began with other options: '
+                    f"{', '.join(sorted(changed))}. Give the same ones, or a new batch id."
+                )
+        if (status := self._look_up(stage)) and status.state == "cancelled":
+            raise ComparisonCancelled(status.id)
+        return checked
+
+
+def _tokens(statuses: Iterable[BatchStatus]) -> int:
+    return sum(status.usage.tokens for status in statuses)

@@ -1,0 +1,87 @@
+"""Reduces results to what is compared: whether each task was solved, and for how many tokens."""
+
+from collections.abc import Iterable
+
+from reflexq.pipelines.checks import CheckContext, run_checks, runs_code
+from reflexq.pipelines.errors import InputError, TaskFault
+from reflexq.pipelines.records import Record, Result
+from reflexq.pipelines.sandbox import isolation
+from reflexq.pipelines.task import Task, as_list
+
+
+class Outcome(Record):
+    """One task under one arm. Solved is the hidden check's verdict, if the task has one."""
+
+    first_try: bool | None
+    """Whether the first answer solved it. None if an error left that unknown."""
+    final: bool | None
+    passed: bool
+    """What the steering check said of the final answer."""
+    score: float
+    trials: int
+    tokens: int
+
+
+Outcomes = dict[str, Outcome]
+"""By task id."""
+
+
+class Scorer:
+    """Workers give the hidden check only final answers, so first answers are given it here."""
+
+    def __init__(self, tasks: Iterable[Task], context: CheckContext) -> None:
+        self._tasks = {task.id: task for task in tasks}
+        self._context = context
+        self._verdicts: dict[tuple[str, str], bool | None] = {}
+
+    def require_sandbox(self) -> None:
+        hidden = [check for task in self._tasks.values() for check in as_list(task.hidden_check)]
+        if runs_code(hidden) and not self._context.allow_unsandboxed and isolation() is None:
+            raise InputError(
+                "First answers get their hidden checks on this machine, which has no sandbox. "
+                "Score one trial only, or set REFLEXQ_ALLOW_UNSANDBOXED=1."
+            )
+
+    def whole(self, result: Result) -> Outcome:
+        final = result.passed if result.hidden_passed is None else result.hidden_passed
+        return Outcome(
+            first_try=self._first_try(result),
+            final=None if result.status == "error" else final,
+            passed=result.passed,
+            score=result.score or 0,
+            trials=len(result.trials),
+            tokens=result.usage.tokens,
+        )
+
+    def first_trial(self, result: Result) -> Outcome:
+        """How the task would have ended with only one trial."""
+        if not result.trials:
+            return self.whole(result)
+        trial, solved = result.trials[0], self._first_try(result)
+        return Outcome(
+            first_try=solved,
+            final=solved,
+            passed=bool(trial.passed),
+            score=trial.score or 0,
+            trials=1,
+            tokens=trial.tokens,
+        )
+
+    def _first_try(self, result: Result) -> bool | None:
+        if not result.trials or result.trials[0].passed is None:
+            return None
+        trial, task = result.trials[0], self._tasks[result.id]
+        if not task.hidden_check:
+            return trial.passed
+        if trial.answer == result.answer and result.hidden_passed is not None:
+            return result.hidden_passed
+        key = (result.id, trial.answer)
+        if key not in self._verdicts:
+            self._verdicts[key] = self._hidden_verdict(task, trial.answer)
+        return self._verdicts[key]
+
+    def _hidden_verdict(self, task: Task, answer: str) -> bool | None:
+        try:
+            return run_checks(as_list(task.hidden_check), task, answer, self._context).passed
+        except TaskFault:
+            return None

@@ -1,0 +1,146 @@
+"""Says in plain words what a comparison shows, and what a reader must know to trust it."""
+
+from collections.abc import Iterator, Sequence
+
+from reflexq.compare.analysis import Arms
+from reflexq.compare.arms import MEMORY_ARMS
+from reflexq.compare.plan import MOST_TRIALS, Plan
+from reflexq.compare.report import Conclusion, PairedTest, Rate, Report
+from reflexq.compare.stats import ALPHA, mcnemar
+from reflexq.pipelines.checks import uses_reference
+from reflexq.pipelines.task import as_list
+from reflexq.workers.status import BatchStatus
+
+_UNCLEAR = "Errors leave the answer unclear."
+_FINDINGS = {
+    "better": "{} helped.",
+    "worse": "{} did harm.",
+    "not_shown": "{} did not help measurably.",
+}
+_RANKINGS = {
+    "better": "{} beat {}.",
+    "worse": "{} did worse than {}.",
+    "not_shown": "{} did not measurably beat {}.",
+}
+
+
+def verdict(conclusion: Conclusion, test: PairedTest, arms: Arms) -> str:
+    ours, theirs = (getattr(arms[arm], test.measure) for arm in (test.arm, test.other))
+    when = "On the first try" if test.measure == "first_try" else "In the end"
+    return (
+        f"{_headline(conclusion, test)} {when}, {test.arm} solved {_share(ours)} and "
+        f"{test.other} {_share(theirs)}: {points(test.difference)} points "
+        f"(95% interval {points(test.low)} to {points(test.high)}), {_p_is(test.p)}."
+    )
+
+
+def notes(plan: Plan, report: Report, statuses: Sequence[BatchStatus]) -> list[str]:
+    return [
+        *_on_the_finding(report),
+        *_on_resampling(report),
+        *_on_errors(report),
+        *_on_checks(plan),
+        *_on_batches(statuses),
+    ]
+
+
+def points(difference: float) -> str:
+    return f"{difference * 100:+z.0f}"
+
+
+def p_value(p: float) -> str:
+    """A value below the threshold is never rounded up to it."""
+    if p < 0.001:
+        return "<0.001"
+    return f"{min(p, ALPHA - 0.001) if p < ALPHA else p:.3f}"
+
+
+def _p_is(p: float) -> str:
+    shown = p_value(p)
+    return f"p < {shown[1:]}" if shown.startswith("<") else f"p = {shown}"
+
+
+def _share(rate: Rate) -> str:
+    return f"{rate.solved:,} of {rate.total:,} ({rate.rate:.0%})"
+
+
+def _headline(conclusion: Conclusion, test: PairedTest) -> str:
+    if conclusion == "unclear":
+        return _UNCLEAR
+    if test.other in MEMORY_ARMS or test.other == "resample":
+        ours = f"The {test.arm} arm" if test.arm in MEMORY_ARMS else "Reflection"
+        theirs = "resampling" if test.other == "resample" else f"the {test.other} arm"
+        return _RANKINGS[conclusion].format(ours, theirs)
+    return _FINDINGS[conclusion].format("Memory" if test.arm in MEMORY_ARMS else "Reflection")
+
+
+def _on_the_finding(report: Report) -> Iterator[str]:
+    subject = report.primary.arm
+    if mcnemar(report.held_out_tasks, 0) >= ALPHA:
+        yield "With so few tasks scored, no difference could have been significant."
+    if report.conclusion != "better":
+        return
+    for test in report.secondary:
+        is_placebo = test.other == "random" and test.measure == "first_try"
+        if is_placebo and (test.difference <= 0 or (test.p_holm or 0) >= ALPHA):
+            yield (
+                f"{subject} did not measurably beat random lessons, the placebo, "
+                "so the gain may not come from choosing the right ones."
+            )
+    ours = report.arms[subject].tokens_per_solved or 0
+    cheaper = [
+        name
+        for name, arm in report.arms.items()
+        if name not in MEMORY_ARMS and arm.tokens_per_solved and arm.tokens_per_solved < ours
+    ]
+    if cheaper:
+        yield f"For each solved task, {subject} took more tokens than {', '.join(cheaper)}."
+
+
+def _on_resampling(report: Report) -> Iterator[str]:
+    if (ours := report.arms.get("resample")) is None:
+        return
+    name = report.primary.arm
+    theirs, most = report.arms[name], max(one.trials for one in ours.outcomes.values())
+    learning = ", learning included" if theirs.learning_tokens else ""
+    said = (
+        f"resample was allowed the {theirs.tokens:,} tokens that {name} spent{learning}. "
+        f"It used {ours.tokens:,}, and its most-sampled task had {most} "
+        f"{'trial' if most == 1 else 'trials'}."
+    )
+    if ours.tokens < theirs.tokens:
+        said += (
+            " It could use no more: every task had passed its check, ended in an error "
+            f"or had {MOST_TRIALS} trials."
+        )
+    yield said
+
+
+def _on_errors(report: Report) -> Iterator[str]:
+    if counts := [f"{arm.errors:,} in {name}" for name, arm in report.arms.items() if arm.errors]:
+        without = "does not hold" if report.conclusion == "unclear" else "is the same"
+        yield (
+            f"Tasks that ended in an error are counted as unsolved: {', '.join(counts)}. "
+            f"With them left out, the primary test's finding {without}. "
+            "`reflexq results BATCH` gives the causes."
+        )
+    if report.learning_errors:
+        yield f"Tasks that ended in an error while learning: {report.learning_errors:,}."
+
+
+def _on_checks(plan: Plan) -> Iterator[str]:
+    tasks = plan.split.held_out
+    if hidden := sum(bool(task.hidden_check) for task in tasks):
+        yield f"The hidden check is the score for {hidden:,} of {len(tasks):,} tasks."
+    retries = plan.score_trials > 1 or "resample" in plan.design.arms
+    if retries and any(uses_reference(as_list(task.check)) for task in tasks):
+        yield "A reference answer decided when to retry, so only the first try is an unaided score."
+    if overlap := plan.split.overlap:
+        yield f"Held-out tasks that were also learnt on, which flatters memory: {overlap:,}."
+
+
+def _on_batches(statuses: Sequence[BatchStatus]) -> Iterator[str]:
+    if without := sum(status.trials_without_recall for status in statuses):
+        yield f"Trials that had no recall, because Chroma was down: {without:,}."
+    if weak := sum(status.weak for status in statuses):
+        yield f"Weak passes, which show only that the code ran, over all batches: {weak:,}."
