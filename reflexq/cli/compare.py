@@ -49,7 +49,7 @@ def compare(
         ),
     ] = None,
     baseline: Annotated[
-        str | None, _flag("ARM", "The other side of the primary test. Default: none.")
+        str | None, _flag("ARM", "The primary test's other side. Default: the plainest arm.")
     ] = None,
     held_out: Annotated[
         Path | None, _flag("FILE", "Score these tasks, and learn on all of TASKS.")

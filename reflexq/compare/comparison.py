@@ -77,7 +77,7 @@ class Comparison:
     def run(self, watch: Watch) -> Report:
         with _nothing_submitted():
             self._runner.prepare()
-            if self.plan.score_trials > 1 or "resample" in self.plan.design.arms:
+            if self.plan.retries:
                 self._scorer.require_sandbox()
         try:
             return self._report(self._arms(watch))
@@ -127,7 +127,7 @@ class Comparison:
             batches=list(statuses),
             tokens=self._runner.spent,
         )
-        return report.replacing(notes=wording.notes(plan, report, list(statuses.values())))
+        return report.replacing(notes=wording.notes(plan, report, statuses))
 
 
 @contextmanager

@@ -14,11 +14,11 @@ from reflexq.pipelines.task import Task
 from reflexq.spool import Tasks
 from reflexq.workers.settings import Settings
 
-SET_BY_ARMS = ("strategy", "memory", "freeze_memory", "namespace")
 PACE = {"concurrency", "max_batch_tokens", "call_timeout", "outage_timeout"}
 """Options that change no answer."""
 MOST_TRIALS = 100
 
+_SET_BY_ARMS = ("strategy", "memory", "freeze_memory", "namespace")
 _LONGEST_ID = 100
 # More than the seeds that one task can use in one batch.
 _SEEDS_A_ROUND = 1000
@@ -45,6 +45,11 @@ class Plan:
     @property
     def namespace(self) -> str:
         return f"compare/{self.id}"
+
+    @property
+    def retries(self) -> bool:
+        """Whether a held-out task can get a second trial, in any arm."""
+        return self.score_trials > 1 or "resample" in self.design.arms
 
     @property
     def stages(self) -> list[Stage]:
@@ -124,7 +129,7 @@ def _split(
 
 
 def _check_options(given: Options, design: Design) -> None:
-    for name in SET_BY_ARMS:
+    for name in _SET_BY_ARMS:
         if name in given.model_fields_set:
             raise InputError(f'option "{name}": a comparison sets it for each arm. Leave it out.')
     if "examples" in design.arms and not (given.examples and given.max_examples):

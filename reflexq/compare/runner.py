@@ -52,9 +52,9 @@ class Runner:
         """By stage, the calls still to make if every trial failed."""
         most = {}
         for stage, checked in zip(self._plan.stages, self._checked, strict=True):
-            options, status = checked.options, self.statuses.get(stage.batch_id)
-            each = 2 * options.max_trials - (not options.shares_lessons)
-            most[stage.name] = each * (status.pending if status else len(stage.tasks))
+            status = self.statuses.get(stage.batch_id)
+            unfinished = status.pending if status else len(stage.tasks)
+            most[stage.name] = unfinished * checked.options.most_calls
         return most
 
     def prepare(self) -> None:

@@ -1,6 +1,6 @@
 """Says in plain words what a comparison shows, and what a reader must know to trust it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 
 from reflexq.compare.analysis import Arms
 from reflexq.compare.arms import MEMORY_ARMS
@@ -28,19 +28,21 @@ def verdict(conclusion: Conclusion, test: PairedTest, arms: Arms) -> str:
     ours, theirs = (getattr(arms[arm], test.measure) for arm in (test.arm, test.other))
     when = "On the first try" if test.measure == "first_try" else "In the end"
     return (
-        f"{_headline(conclusion, test)} {when}, {test.arm} solved {_share(ours)} and "
-        f"{test.other} {_share(theirs)}: {points(test.difference)} points "
+        f'{_headline(conclusion, test)} {when}, "{test.arm}" solved {_share(ours)} and '
+        f'"{test.other}" solved {_share(theirs)}: {points(test.difference)} points '
         f"(95% interval {points(test.low)} to {points(test.high)}), {_p_is(test.p)}."
     )
 
 
-def notes(plan: Plan, report: Report, statuses: Sequence[BatchStatus]) -> list[str]:
+def notes(plan: Plan, report: Report, statuses: Mapping[str, BatchStatus]) -> list[str]:
+    """`statuses` are by batch id."""
     return [
-        *_on_the_finding(report),
+        *_on_the_test(report),
+        *(_on_the_gain(report) if report.conclusion == "better" else ()),
         *_on_resampling(report),
         *_on_errors(report),
         *_on_checks(plan),
-        *_on_batches(statuses),
+        *_on_batches(plan, statuses),
     ]
 
 
@@ -74,27 +76,31 @@ def _headline(conclusion: Conclusion, test: PairedTest) -> str:
     return _FINDINGS[conclusion].format("Memory" if test.arm in MEMORY_ARMS else "Reflection")
 
 
-def _on_the_finding(report: Report) -> Iterator[str]:
-    subject = report.primary.arm
+def _on_the_test(report: Report) -> Iterator[str]:
+    test = report.primary
     if mcnemar(report.held_out_tasks, 0) >= ALPHA:
         yield "With so few tasks scored, no difference could have been significant."
-    if report.conclusion != "better":
-        return
+    elif (test.p < ALPHA) == (test.low <= 0 <= test.high):
+        yield "The interval, which is approximate, disagrees with the exact test. The test decides."
+
+
+def _on_the_gain(report: Report) -> Iterator[str]:
+    subject = report.primary.arm
     for test in report.secondary:
-        is_placebo = test.other == "random" and test.measure == "first_try"
+        is_placebo = (test.other, test.measure) == ("random", "first_try")
         if is_placebo and (test.difference <= 0 or (test.p_holm or 0) >= ALPHA):
             yield (
-                f"{subject} did not measurably beat random lessons, the placebo, "
+                f'"{subject}" did not measurably beat random lessons, the placebo, '
                 "so the gain may not come from choosing the right ones."
             )
     ours = report.arms[subject].tokens_per_solved or 0
     cheaper = [
-        name
+        f'"{name}"'
         for name, arm in report.arms.items()
         if name not in MEMORY_ARMS and arm.tokens_per_solved and arm.tokens_per_solved < ours
     ]
     if cheaper:
-        yield f"For each solved task, {subject} took more tokens than {', '.join(cheaper)}."
+        yield f'For each solved task, "{subject}" took more tokens than {" and ".join(cheaper)}.'
 
 
 def _on_resampling(report: Report) -> Iterator[str]:
@@ -104,7 +110,7 @@ def _on_resampling(report: Report) -> Iterator[str]:
     theirs, most = report.arms[name], max(one.trials for one in ours.outcomes.values())
     learning = ", learning included" if theirs.learning_tokens else ""
     said = (
-        f"resample was allowed the {theirs.tokens:,} tokens that {name} spent{learning}. "
+        f'Resampling was allowed the {theirs.tokens:,} tokens that "{name}" spent{learning}. '
         f"It used {ours.tokens:,}, and its most-sampled task had {most} "
         f"{'trial' if most == 1 else 'trials'}."
     )
@@ -117,7 +123,7 @@ def _on_resampling(report: Report) -> Iterator[str]:
 
 
 def _on_errors(report: Report) -> Iterator[str]:
-    if counts := [f"{arm.errors:,} in {name}" for name, arm in report.arms.items() if arm.errors]:
+    if counts := [f'{arm.errors:,} in "{name}"' for name, arm in report.arms.items() if arm.errors]:
         without = "does not hold" if report.conclusion == "unclear" else "is the same"
         yield (
             f"Tasks that ended in an error are counted as unsolved: {', '.join(counts)}. "
@@ -132,15 +138,17 @@ def _on_checks(plan: Plan) -> Iterator[str]:
     tasks = plan.split.held_out
     if hidden := sum(bool(task.hidden_check) for task in tasks):
         yield f"The hidden check is the score for {hidden:,} of {len(tasks):,} tasks."
-    retries = plan.score_trials > 1 or "resample" in plan.design.arms
-    if retries and any(uses_reference(as_list(task.check)) for task in tasks):
+    if plan.retries and any(uses_reference(as_list(task.check)) for task in tasks):
         yield "A reference answer decided when to retry, so only the first try is an unaided score."
     if overlap := plan.split.overlap:
         yield f"Held-out tasks that were also learnt on, which flatters memory: {overlap:,}."
 
 
-def _on_batches(statuses: Sequence[BatchStatus]) -> Iterator[str]:
-    if without := sum(status.trials_without_recall for status in statuses):
+def _on_batches(plan: Plan, statuses: Mapping[str, BatchStatus]) -> Iterator[str]:
+    for stage in plan.stages:
+        if stage.name in MEMORY_ARMS and not statuses[stage.batch_id].trials_with_recall:
+            yield f'"{stage.name}" recalled nothing, so its prompts were those of no memory.'
+    if without := sum(status.trials_without_recall for status in statuses.values()):
         yield f"Trials that had no recall, because Chroma was down: {without:,}."
-    if weak := sum(status.weak for status in statuses):
+    if weak := sum(status.weak for status in statuses.values()):
         yield f"Weak passes, which show only that the code ran, over all batches: {weak:,}."

@@ -23,8 +23,8 @@ def test_the_verdict_gives_the_counts_the_interval_and_the_test():
         retrieved="+" * 20 + "+" * 12 + "-" * 2 + "-" * 16,
         none="+" * 20 + "-" * 12 + "+" * 2 + "-" * 16,
     ) == (
-        "Memory helped. On the first try, retrieved solved 32 of 50 (64%) and none 22 of 50 (44%): "
-        "+20 points (95% interval +6 to +33), p = 0.013."
+        'Memory helped. On the first try, "retrieved" solved 32 of 50 (64%) and "none" solved '
+        "22 of 50 (44%): +20 points (95% interval +6 to +33), p = 0.013."
     )
 
 

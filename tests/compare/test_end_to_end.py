@@ -54,7 +54,7 @@ def test_memory_that_helps_is_found_and_nothing_is_bought_twice(client, name):
         calls = len(endpoint.requests)
         assert compared(endpoint, name, charges(12), max_trials=2) == report
         assert len(endpoint.requests) == calls
-    assert report.verdict.startswith("Memory helped. On the first try, retrieved solved 6 of 6")
+    assert report.verdict.startswith('Memory helped. On the first try, "retrieved" solved 6 of 6')
     assert (report.primary.other, report.primary.p) == ("none", 1 / 32)
     assert [solved(report)[arm][0] for arm in report.arms] == [0, 0, 0, 6, 6, 6]
     assert any("the placebo" in note for note in report.notes)
@@ -88,9 +88,9 @@ def test_the_command_says_plainly_when_memory_did_not_help(tmp_path):
 
 def test_one_budget_pauses_the_whole_comparison_and_the_same_command_resumes_it(tmp_path, name):
     with ScriptedEndpoint(stubborn) as endpoint:
-        whole = compared(endpoint, name, charges(8), arms=PARITY)
+        whole = compared(endpoint, name, charges(2), arms=PARITY, max_trials=2)
         calls, budget = len(endpoint.requests), whole.arms["own"].tokens + 20
-        flags = (f"--arms={PARITY}", "--json", "--concurrency=1")
+        flags = (f"--arms={PARITY}", "--json", "--limit=2", "--max-trials=2")
         paused = command(endpoint, tmp_path, *flags, f"--max-batch-tokens={budget}", expect=3)
         assert f"its budget is {budget:,}" in json.loads(paused.stdout)["reason"]
         assert len(endpoint.requests) < 2 * calls
@@ -122,7 +122,15 @@ def test_tasks_in_error_are_counted_in_the_open(tmp_path):
     with ScriptedEndpoint(refusing) as endpoint:
         done = command(endpoint, tmp_path, "--arms=none,own", "--max-trials=2", expect=1)
     assert re.search(r"own +38% \(14-69\) +38% \(14-69\) +1 ", done.stdout)
-    assert "counted as unsolved: 1 in none, 1 in own" in done.stdout
+    assert 'counted as unsolved: 1 in "none", 1 in "own"' in done.stdout
+
+
+def test_an_arm_that_had_nothing_to_recall_is_pointed_out(name):
+    with ScriptedEndpoint("100") as endpoint:
+        report = compared(endpoint, name, charges(1), held_out=charges(1), arms="none,flat")
+    assert '"flat" recalled nothing, so its prompts were those of no memory.' in report.notes
+    assert "Held-out tasks that were also learnt on, which flatters memory: 1." in report.notes
+    assert "With so few tasks scored, no difference could have been significant." in report.notes
 
 
 def test_a_bad_held_out_row_is_refused_before_any_learning(tmp_path):
@@ -133,14 +141,14 @@ def test_a_bad_held_out_row_is_refused_before_any_learning(tmp_path):
     assert not endpoint.requests
 
 
-def test_a_comparison_goes_on_only_as_it_began(client, name):
+def test_a_comparison_goes_on_only_as_it_began(stack, client, name):
     with ScriptedEndpoint(stubborn) as endpoint:
         with pytest.raises(ComparisonPaused):
             compared(endpoint, name, charges(4), arms=PARITY, temperature=1, max_batch_tokens=1)
         calls = len(endpoint.requests)
         with pytest.raises(InputError, match="began with other options: temperature"):
             compared(endpoint, name, charges(4), arms=PARITY)
-        client.batch(json.loads(reflexq("status", "--json").stdout)[0]["id"]).cancel()
+        client.batch(*stack.ledger.newest(1)).cancel()
         with pytest.raises(ComparisonCancelled):
             compared(endpoint, name, charges(4), arms=PARITY, temperature=1)
     assert len(endpoint.requests) == calls
