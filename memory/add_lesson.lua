@@ -1,14 +1,25 @@
--- Adds a lesson, or one more source of a known lesson. Safe to repeat. Returns 1 if it was new.
-local lesson_key, log, by_age, namespaces = unpack(KEYS)
-local namespace, lesson, source_id, source = unpack(ARGV)
+-- Adds a lesson, or one more source of a known lesson. Safe to repeat.
+-- Returns whether anything was new, and the namespace's size and capacity.
+local prefix, namespace, shelf, lesson, source_id, source, merged_source, views, is_long = unpack(ARGV)
+local key, entry = prefix .. 'lesson:' .. lesson, lesson .. ':' .. source_id
 
-if redis.call('EXISTS', lesson_key) == 0 then
-  redis.call('HSET', lesson_key, unpack(ARGV, 5))
-  redis.call('RPUSH', by_age, lesson)
-  redis.call('SADD', namespaces, namespace)
+if redis.call('EXISTS', key) == 0 then
+  redis.call('HSET', key, unpack(ARGV, 10))
+  redis.call('ZADD', prefix .. shelf, redis.call('INCR', prefix .. 'clock'), lesson)
+  redis.call('SADD', 'reflexq:namespaces', namespace)
+elseif redis.call('HGET', key, 'text') ~= ARGV[11] then
+  source = merged_source
 end
-if redis.call('HSETNX', lesson_key, 'source:' .. source_id, source) == 0 then
-  return 0
+
+local is_new = redis.call('HSETNX', key, 'source:' .. source_id, source)
+if is_new == 1 then
+  for view in string.gmatch(views, '%a+') do
+    redis.call('ZADD', prefix .. 'log:' .. view, redis.call('INCR', prefix .. 'clock'), entry)
+  end
+  if is_long == '1' then redis.call('SADD', prefix .. 'long', entry) end
 end
-redis.call('RPUSH', log, lesson .. ':' .. source_id)
-return 1
+return {
+  is_new,
+  redis.call('ZCARD', prefix .. 'lessons') + redis.call('ZCARD', prefix .. 'examples'),
+  redis.call('HGET', prefix .. 'settings', 'capacity'),
+}

@@ -5,6 +5,7 @@ embedding function a collection's stored configuration names. Plain requests hav
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from reflexq.pipelines.errors import Unavailable
 Vector = list[float]
 
 _COLLECTIONS = "/api/v2/tenants/default_tenant/databases/default_database/collections"
+_MOST_IDS = 5000
 
 
 class CollectionGone(Unavailable):
@@ -55,6 +57,15 @@ class Chroma:
         """A known id is ignored, so this is safe to repeat."""
         request = {"ids": ids, "embeddings": vectors, "documents": texts}
         self._call("POST", f"{_COLLECTIONS}/{collection}/add", request)
+
+    def delete(self, collection: str, ids: Sequence[str]) -> None:
+        for start in range(0, len(ids), _MOST_IDS):
+            request = {"ids": ids[start : start + _MOST_IDS]}
+            self._call("POST", f"{_COLLECTIONS}/{collection}/delete", request)
+
+    def drop(self, name: str) -> None:
+        with suppress(CollectionGone):
+            self._call("DELETE", f"{_COLLECTIONS}/{name}")
 
     def nearest(self, collection: str, vector: Vector, count: int) -> list[Neighbour]:
         request = {"query_embeddings": [vector], "n_results": count, "include": ["distances"]}

@@ -1,24 +1,35 @@
-"""What a checked trial says about the lessons behind it."""
+"""What a checked trial says about the lessons behind it, and about recall as a whole."""
 
 from itertools import pairwise
-from typing import Literal
 
-from reflexq.pipelines.records import Run
-
-Credit = tuple[str, Literal["shown", "passed", "fixes"]]
-"""A lesson's id, and the count in its evidence that goes up by one."""
+from reflexq.pipelines.records import Run, Trial
 
 
-def credit(run: Run) -> list[Credit]:
-    """The evidence from the run's latest trial. A weak pass is no evidence either way."""
+def credit(run: Run) -> list[tuple[str, str]]:
+    """For the latest trial: each lesson's id, with a count in its evidence to raise by one."""
     latest = run.trials[-1]
-    if latest.passed and latest.weak:
+    shown, withheld = _counts(latest, is_shown=True), _counts(latest, is_shown=False)
+    return [
+        *((lesson, count) for lesson in (*latest.lessons, *latest.examples) for count in shown),
+        *((lesson, count) for lesson in latest.withheld for count in withheld),
+        *((lesson, "fixes") for lesson in _fixers(run) if "passed" in shown),
+    ]
+
+
+def credit_to_recall(run: Run) -> list[str]:
+    """The counts to raise for recall as a whole. Retries are harder, and so are left out."""
+    [first, *retries] = run.trials
+    if retries or not (first.lessons or first.examples or first.withheld):
         return []
-    earned: list[Credit] = [(lesson, "shown") for lesson in latest.lessons]
-    if latest.passed:
-        earned += [(lesson, "passed") for lesson in latest.lessons]
-        earned += [(lesson, "fixes") for lesson in _fixers(run)]
-    return earned
+    return _counts(first, is_shown=not first.all_withheld)
+
+
+def _counts(trial: Trial, *, is_shown: bool) -> list[str]:
+    """A weak pass is no evidence either way."""
+    if trial.passed and trial.weak:
+        return []
+    counts = ["shown", "passed"] if is_shown else ["withheld", "withheld_passed"]
+    return counts if trial.passed else counts[:1]
 
 
 def _fixers(run: Run) -> list[str]:

@@ -1,6 +1,6 @@
 """Keeps Chroma level with the ledger, and searches it.
 
-The ledger logs every lesson and remembers how much of the log each collection has been given.
+The ledger logs every change and remembers how much of the log each collection has been given.
 Every search first catches up, so a lesson can be recalled as soon as it is written. A collection
 that was lost comes back under a new id, and so is rebuilt from the start of the log.
 """
@@ -10,66 +10,113 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import get_args
 
 from reflexq.memory.chroma import Chroma, CollectionGone, Neighbour
 from reflexq.memory.embedder import Embedder
-from reflexq.memory.lesson import digest
+from reflexq.memory.gist import embeddable
+from reflexq.memory.keys import View, run_script
+from reflexq.memory.lesson import Source, digest
 from reflexq.memory.store import LessonStore
-from reflexq.pipelines.errors import Unavailable
+from reflexq.pipelines.errors import Blocked, Unavailable
+
+VIEWS: tuple[View, ...] = get_args(View)
 
 _BATCH = 64
 _REST_SECONDS = 5
+_STALE_KEPT = 20_000
 
 
 class Index:
     def __init__(self, chroma: Chroma, embedder: Embedder) -> None:
         self.embedder = embedder
         self._chroma = chroma
-        self._collections: dict[str, str] = {}
-        self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._collections: dict[tuple[str, View], str] = {}
+        self._locks: defaultdict[tuple[str, View], threading.Lock] = defaultdict(threading.Lock)
         self._outage: tuple[float, str] = (0, "")
 
-    def search(self, store: LessonStore, task: str, count: int) -> list[Neighbour]:
-        """The entries whose tasks are most like this one, nearest first."""
+    def search(self, store: LessonStore, view: View, text: str, count: int) -> list[Neighbour]:
+        """The entries most like this text, nearest first."""
+        if not self._has_entries(store, view):
+            return []
         try:
-            return self._search(store, task, count)
+            return self._search(store, view, text, count)
         except CollectionGone:
-            return self._search(store, task, count)
+            return self._search(store, view, text, count)
 
     def refresh(self, store: LessonStore) -> None:
-        """Catch up, without trusting that the collection is still what it was."""
-        self._collections.pop(store.namespace, None)
-        self._catch_up(store)
+        """Catch up, without trusting that the collections are still what they were."""
+        for view in VIEWS:
+            self._collections.pop((store.namespace, view), None)
+            if self._has_entries(store, view) or store.redis.exists(f"{store.prefix}stale:{view}"):
+                self._catch_up(store, view)
+                store.redis.zremrangebyrank(f"{store.prefix}stale:{view}", 0, -_STALE_KEPT - 1)
 
-    def _search(self, store: LessonStore, task: str, count: int) -> list[Neighbour]:
-        collection = self._catch_up(store)
-        [vector] = self.embedder.embed([task])
-        with self._using_chroma(store):
+    def rebuild(self, store: LessonStore) -> None:
+        """Embed everything again, and make this embedder the namespace's."""
+        self.embedder.embed(["Nothing is dropped until the embedder is seen to work."])
+        settings = f"{store.prefix}settings"
+        for embedder in {store.redis.hget(settings, "embedder"), self.embedder.name} - {None}:
+            for view in VIEWS:
+                self._chroma.drop(_name_of(store, view, embedder))
+        store.redis.delete(f"{store.prefix}indexed")
+        store.redis.hset(settings, "embedder", self.embedder.name)
+        self.refresh(store)
+
+    def _has_entries(self, store: LessonStore, view: View) -> bool:
+        with store.redis.pipeline(transaction=False) as pipeline:
+            pipeline.hget(f"{store.prefix}settings", "embedder")
+            embedder, exists = pipeline.exists(f"{store.prefix}log:{view}").execute()
+        if embedder not in (None, self.embedder.name):
+            raise Blocked(
+                f'The namespace "{store.namespace}" was indexed with the embedder "{embedder}", '
+                f'not "{self.embedder.name}". Set REFLEXQ_EMBEDDER back, or change over with '
+                f"`reflexq lessons reindex --namespace {store.namespace}`."
+            )
+        return bool(exists)
+
+    def _search(self, store: LessonStore, view: View, text: str, count: int) -> list[Neighbour]:
+        collection = self._catch_up(store, view)
+        [vector] = self.embedder.embed([embeddable(text)])
+        with self._using_chroma(store, view):
             return self._chroma.nearest(collection, vector, count)
 
-    def _catch_up(self, store: LessonStore) -> str:
-        with self._locks[store.namespace], self._using_chroma(store):
-            collection = self._collections.get(store.namespace) or self._open(store)
-            done = store.indexed(collection)
-            while entries := store.entries(done, _BATCH):
-                ids, texts, tasks = zip(*entries, strict=True)
-                self._chroma.add(collection, ids, self.embedder.embed(tasks), texts)
-                done += len(entries)
-                store.mark_indexed(collection, done)
+    def _catch_up(self, store: LessonStore, view: View) -> str:
+        with self._locks[store.namespace, view], self._using_chroma(store, view):
+            collection = self._collections.get((store.namespace, view)) or self._open(store, view)
+            while self._apply_changes(store, view, collection) == _BATCH:
+                pass
             return collection
 
-    def _open(self, store: LessonStore) -> str:
-        # A collection for each namespace and embedder: filters are slow, and vectors must not mix.
-        name = f"reflexq-{digest(store.namespace)}-{digest(self.embedder.name)}"
-        about = {"namespace": store.namespace, "embedder": self.embedder.name}
-        collection = self._chroma.open(name, about)
-        if store.indexed(collection) > self._chroma.count(collection):
-            store.mark_indexed(collection, 0)
-        self._collections[store.namespace] = collection
+    def _apply_changes(self, store: LessonStore, view: View, collection: str) -> int:
+        """Returns how many entries were added."""
+        reached, stale, added = run_script(
+            store.redis, "backlog", store.namespace, view, collection, _BATCH
+        )
+        if stale:
+            self._chroma.delete(collection, stale)
+        if added:
+            ids, texts, sources = zip(*added, strict=True)
+            vectors = self.embedder.embed([_embedded(view, source) for source in sources])
+            store.redis.hsetnx(f"{store.prefix}settings", "embedder", self.embedder.name)
+            self._chroma.add(collection, ids, vectors, texts)
+        if stale or added:
+            store.redis.hset(f"{store.prefix}indexed", collection, reached)
+        return len(added)
+
+    def _open(self, store: LessonStore, view: View) -> str:
+        about = {"namespace": store.namespace, "view": view, "embedder": self.embedder.name}
+        collection = self._chroma.open(_name_of(store, view, self.embedder.name), about)
+        done = store.redis.hget(f"{store.prefix}indexed", collection) or 0
+        if store.redis.zcount(f"{store.prefix}log:{view}", 0, done) > self._chroma.count(
+            collection
+        ):
+            store.redis.hdel(f"{store.prefix}indexed", collection)
+        self._collections[store.namespace, view] = collection
         return collection
 
     @contextmanager
-    def _using_chroma(self, store: LessonStore) -> Iterator[None]:
+    def _using_chroma(self, store: LessonStore, view: View) -> Iterator[None]:
         """After a failure, fail at once for a while, or every trial would wait out the timeout."""
         until, cause = self._outage
         if time.monotonic() < until:
@@ -77,7 +124,17 @@ class Index:
         try:
             yield
         except Unavailable as error:
-            self._collections.pop(store.namespace, None)
+            self._collections.pop((store.namespace, view), None)
             if not isinstance(error, CollectionGone):
                 self._outage = (time.monotonic() + _REST_SECONDS, str(error))
             raise
+
+
+def _name_of(store: LessonStore, view: View, embedder: str) -> str:
+    """A collection for each, because filters are slow and two embedders' vectors must not mix."""
+    return f"reflexq-{digest(store.namespace)}-{view}-{digest(embedder)}"
+
+
+def _embedded(view: View, stored_source: str) -> str:
+    source = Source.model_validate_json(stored_source)
+    return embeddable((source.failure if view == "failures" else source.gist) or source.task)

@@ -3,9 +3,14 @@
 import hashlib
 from typing import Literal
 
+from reflexq.memory.effect import Effect, Experiment
+from reflexq.memory.wording import point_of
 from reflexq.pipelines.records import Record
+from reflexq.pipelines.reflection import MAX_LESSON_CHARACTERS
+from reflexq.pipelines.text import shorten
 
-State = Literal["candidate", "verified", "retired"]
+Kind = Literal["lesson", "principle", "example"]
+State = Literal["candidate", "verified", "pinned", "retired"]
 
 
 def digest(text: str) -> str:
@@ -13,31 +18,64 @@ def digest(text: str) -> str:
 
 
 def lesson_id(text: str) -> str:
-    """The same words are the same lesson, whichever worker writes them and however often."""
-    return digest(" ".join(text.split()))
+    """The same point is the same lesson, so workers that write it at once cannot make two."""
+    return digest(point_of(text))
+
+
+def example_id(task: str) -> str:
+    return digest(f"example {' '.join(task.split())}")
 
 
 class Source(Record):
-    """A task that a lesson applies to. Recall finds the lesson by this task's likeness."""
+    """A task that a lesson applies to. Recall finds the lesson by this task, or by its failure."""
 
     task: str
-    """The text that is embedded, kept so that the index can be rebuilt."""
+    gist: str | None = None
+    """What is embedded in place of a long task, kept so that the index can be rebuilt."""
     failure: str | None = None
+    wording: str | None = None
+    """How this task put the lesson, if it was merged into one that was worded otherwise."""
     batch: str | None = None
     task_id: str | None = None
 
 
-class Evidence(Record):
-    shown: int = 0
-    """Checked trials of other tasks that were shown the lesson."""
-    passed: int = 0
-    """How many of those passed."""
+class Evidence(Experiment):
     fixes: int = 0
     """Failures that became passes once the lesson was shown."""
 
 
 class Lesson(Record):
+    """A rule drawn from failures, a principle that sums up such rules, or a worked example."""
+
     id: str
+    kind: Kind = "lesson"
     text: str
-    state: State
-    evidence: Evidence
+    """For an example, its answer."""
+    question: str | None = None
+    """For an example, the task that it answers, short of any preamble."""
+    state: State = "candidate"
+    evidence: Evidence = Evidence()
+    parents: tuple[str, ...] = ()
+    """For a principle, the ids of the lessons that it sums up."""
+
+    @property
+    def effect(self) -> Effect | None:
+        return self.evidence.effect
+
+    @property
+    def summary(self) -> str:
+        return f"{self.question} → {self.text}" if self.kind == "example" else self.text
+
+    @property
+    def shown_text(self) -> str:
+        """An imported lesson can be of any length, but only so much of it enters a prompt."""
+        return self.text if self.kind == "example" else shorten(self.text, MAX_LESSON_CHARACTERS)
+
+
+def state_of(stored: State, evidence: Evidence) -> State:
+    """What a person decided stands. Otherwise the evidence decides."""
+    if stored in ("pinned", "retired"):
+        return stored
+    if evidence.harms:
+        return "retired"
+    return "verified" if evidence.fixes or evidence.helps else stored

@@ -1,50 +1,114 @@
-"""Chooses the shared lessons that a trial is shown."""
+"""Finds the shared lessons and examples that fit a trial."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from random import Random
+from typing import NamedTuple
 
 from reflexq.memory.index import Index
-from reflexq.memory.lesson import Lesson
-from reflexq.memory.store import LessonStore, lesson_of
+from reflexq.memory.keys import View, lesson_of
+from reflexq.memory.lesson import Lesson, example_id
+from reflexq.memory.store import LessonStore, tells_apart
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Run
+from reflexq.pipelines.text import estimated_tokens
 
 # One lesson can have many entries, and some lessons found will be left out.
 _FETCHED = 48
+_SPARE_EXAMPLES = 3
 # A lesson this much less similar than the best one is probably about another kind of task.
 _MARGIN = 0.15
+# Feedback is formulaic, so only a near copy of a failure is the same failure.
+_SAME_FAILURE = 0.85
 
 
-def recall_newest(store: LessonStore, run: Run, options: Options) -> list[Lesson]:
-    """The flat list: the latest lessons, whatever they are about."""
-    usable = [lesson for lesson in store.newest(_FETCHED) if _usable(lesson, run)]
-    return usable[: options.max_lessons]
+class Match(NamedTuple):
+    lesson: Lesson
+    similarity: float
+
+
+def matches(
+    store: LessonStore, index: Index, view: View, text: str, floor: float, fetched: int = _FETCHED
+) -> list[Match]:
+    """Nearest first, each lesson once. Raises `Unavailable` if Chroma is down."""
+    similarity: dict[str, float] = {}
+    for entry in index.search(store, view, text, fetched):
+        if entry.similarity >= floor:
+            similarity.setdefault(lesson_of(entry.id), entry.similarity)
+    return [Match(lesson, similarity[lesson.id]) for lesson in store.get(similarity).values()]
 
 
 def recall_relevant(
     store: LessonStore, index: Index, task: str, run: Run, options: Options
 ) -> list[Lesson]:
-    """The lessons of the tasks most like this one. Raises `Unavailable` if Chroma is down."""
-    if store.is_empty():
-        if options.shares_lessons:
-            index.embedder.warm_up()
-        return []
-    similarity: dict[str, float] = {}
-    for entry in index.search(store, task, _FETCHED):
-        if entry.similarity >= options.min_similarity:
-            similarity.setdefault(lesson_of(entry.id), entry.similarity)
-    found = [lesson for lesson in store.get(similarity).values() if _usable(lesson, run)]
-    return choose([(lesson, similarity[lesson.id]) for lesson in found])[: options.max_lessons]
+    """Lessons from the same failure, then those of similar tasks, then those tasks' examples."""
+    gist, failure = store.gist_of(task), run.trials[-1].feedback if run.trials else None
+
+    def chosen(view: View, text: str, floor: float) -> list[Lesson]:
+        return choose([m for m in matches(store, index, view, text, floor) if _fits(m.lesson, run)])
+
+    lessons: list[Lesson] = []
+    if options.max_lessons:
+        if failure and tells_apart(failure):
+            lessons += chosen("failures", failure, _SAME_FAILURE)
+        lessons += chosen("tasks", gist, options.min_similarity)
+    distinct = list({lesson.id: lesson for lesson in lessons}.values())[: options.max_lessons]
+    return _within_budget([*distinct, *_examples(store, index, task, gist, options)], options)
 
 
-def choose(nearest_first: Sequence[tuple[Lesson, float]]) -> list[Lesson]:
-    """Of the lessons near the best match, the verified ones; candidates only if there are none."""
+def recall_regardless(
+    store: LessonStore, run: Run, options: Options, random: Random
+) -> list[Lesson]:
+    """The baselines: the newest lessons or random ones, whatever they are about."""
+    found = store.sample(_FETCHED, random) if options.memory == "random" else store.newest(_FETCHED)
+    usable = [lesson for lesson in found if _fits(lesson, run)]
+    return _within_budget(usable[: options.max_lessons], options)
+
+
+def choose(nearest_first: Sequence[Match]) -> list[Lesson]:
+    """Of the lessons near the best match, the proven ones; candidates only if there are none.
+
+    A principle sums up proven lessons, so it gets its turn beside them, or it never would.
+    """
     if not nearest_first:
         return []
-    floor = nearest_first[0][1] - _MARGIN
+    floor = nearest_first[0].similarity - _MARGIN
     near = [lesson for lesson, similarity in nearest_first if similarity >= floor]
-    return [lesson for lesson in near if lesson.state == "verified"] or near
+    pinned = [lesson for lesson, _ in nearest_first if lesson.state == "pinned"]
+    verified = [lesson for lesson in near if lesson.state == "verified"]
+    candidates = [lesson for lesson in near if lesson.state == "candidate"]
+    if pinned or verified:
+        candidates = [lesson for lesson in candidates if lesson.kind == "principle"]
+    return pinned + verified + candidates
 
 
-def _usable(lesson: Lesson, run: Run) -> bool:
+def _examples(
+    store: LessonStore, index: Index, task: str, gist: str, options: Options
+) -> list[Lesson]:
+    if not (options.examples and options.max_examples):
+        return []
+    fetched = options.max_examples + _SPARE_EXAMPLES
+    found = matches(store, index, "examples", gist, options.min_similarity, fetched)
+    # Its own answer from an earlier batch, under any preamble, would be a leak and not a lesson.
+    others = [
+        example
+        for example, _ in found
+        if example.id != example_id(task)
+        and (example.question or "").split() != gist.split()
+        and example.state != "retired"
+    ]
+    return others[: options.max_examples]
+
+
+def _fits(lesson: Lesson, run: Run) -> bool:
     """A task already sees its own lessons, in its reflections."""
     return lesson.state != "retired" and not any(lesson.id in trial.learned for trial in run.trials)
+
+
+def _within_budget(wanted: Iterable[Lesson], options: Options) -> list[Lesson]:
+    kept, left = [], options.max_recall_tokens
+    for lesson in wanted:
+        tokens = estimated_tokens(f"{lesson.question or ''}{lesson.shown_text}")
+        if tokens <= left:
+            kept.append(lesson)
+            left -= tokens
+    return kept

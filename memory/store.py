@@ -1,118 +1,172 @@
-"""A namespace's lessons in the ledger. This is the truth; Chroma is an index over it."""
+"""A namespace's lessons and examples in the ledger. This is the truth, and Chroma its index."""
 
+import heapq
 from collections.abc import Iterable, Iterator
-from importlib.resources import files
-from typing import Any, NamedTuple, cast
+from random import Random
+from typing import Any, cast
 
 from redis import Redis
 
-from reflexq.memory.lesson import Evidence, Lesson, Source, State, digest, lesson_id
+from reflexq.memory import gist
+from reflexq.memory.keys import NAMESPACES, Shelf, View, lesson_of, prefix_of, run_script
+from reflexq.memory.lesson import Evidence, Lesson, Source, State, digest, state_of
+from reflexq.memory.wording import is_specific
 
-_NAMESPACES = "reflexq:namespaces"
-_FIELDS = ("text", "state", *Evidence.model_fields)
+DEFAULT_CAPACITY = 100_000
+
+_FIELDS = ("text", "kind", "question", "state", "parents", *Evidence.model_fields)
 _PAGE = 500
-_ADD_LESSON = files("reflexq.memory").joinpath("add_lesson.lua").read_text("utf-8")
-
-
-class Entry(NamedTuple):
-    """One lesson under one of its sources: a line of the log, and a vector in the index."""
-
-    id: str
-    text: str
-    task: str
-
-
-def lesson_of(entry_id: str) -> str:
-    return entry_id.partition(":")[0]
+# Finding the least useful means reading them all, so a twentieth is forgotten at a time.
+_KEPT_SHARE = 0.95
+_RANKS: dict[State, int] = {"retired": 0, "candidate": 1, "verified": 2}
 
 
 def namespaces(redis: Redis) -> list[str]:
-    return sorted(cast(set[str], redis.smembers(_NAMESPACES)))
+    return sorted(cast(set[str], redis.smembers(NAMESPACES)))
 
 
 class LessonStore:
     def __init__(self, redis: Redis, namespace: str) -> None:
         self.namespace = namespace
-        self._redis: Any = redis
-        self._prefix = f"reflexq:memory:{namespace}"
-        self._log = f"{self._prefix}:log"
-        self._by_age = f"{self._prefix}:by-age"
-        self._indexed = f"{self._prefix}:indexed"
+        self.redis: Any = redis
+        self.prefix = prefix_of(namespace)
 
     def key(self, lesson: str) -> str:
-        return f"{self._prefix}:lesson:{lesson}"
+        return f"{self.prefix}lesson:{lesson}"
 
-    def add(
-        self,
-        text: str,
-        source: Source,
-        state: State = "candidate",
-        evidence: Evidence | None = None,
-    ) -> bool:
-        """Returns whether anything was new. A known lesson keeps its state and its evidence."""
-        lesson = lesson_id(text)
-        fields = {"text": text, "state": state, **dict(evidence or Evidence())}
-        return bool(
-            self._redis.register_script(_ADD_LESSON)(
-                keys=[self.key(lesson), self._log, self._by_age, _NAMESPACES],
-                args=[
-                    self.namespace,
-                    lesson,
-                    digest(source.task),
-                    source.model_dump_json(exclude_none=True),
-                    *(part for field in fields.items() for part in field),
-                ],
-            )
+    def add(self, lesson: Lesson, source: Source) -> bool:
+        """Returns whether anything was new. A known lesson keeps its text, state and evidence."""
+        embedded = source.gist or self.gist_of(source.task)
+        source = source.replacing(gist=embedded if gist.is_long(source.task) else None)
+        merged = source.replacing(wording=source.wording or lesson.text)
+        fields = lesson.model_dump(include={"text", "kind", "question", "state"}, exclude_none=True)
+        fields = {"text": lesson.text, **fields, "parents": " ".join(lesson.parents)}
+        is_new, size, capacity = self._run(
+            "add_lesson",
+            self.namespace,
+            "examples" if lesson.kind == "example" else "lessons",
+            lesson.id,
+            digest(source.task),
+            *(one.model_dump_json(exclude_none=True) for one in (source, merged)),
+            " ".join(_views(lesson, source)),
+            int(gist.is_long(embedded)),
+            *(part for field in (fields | dict(lesson.evidence)).items() for part in field),
         )
+        if size > int(capacity or DEFAULT_CAPACITY):
+            self._forget_down_to(int(int(capacity or DEFAULT_CAPACITY) * _KEPT_SHARE))
+        return bool(is_new)
 
     def get(self, ids: Iterable[str]) -> dict[str, Lesson]:
         """The lessons with these ids, in this order. Unknown ids are left out."""
         wanted = list(dict.fromkeys(ids))
-        with self._redis.pipeline(transaction=False) as pipeline:
+        with self.redis.pipeline(transaction=False) as pipeline:
             for lesson in wanted:
                 pipeline.hmget(self.key(lesson), _FIELDS)
             rows = zip(wanted, pipeline.execute(), strict=True)
-        return {lesson: _lesson(lesson, *row) for lesson, row in rows if row[0] is not None}
+        return {lesson: _lesson(lesson, row) for lesson, row in rows if row[0] is not None}
 
     def sources(self, lesson: str) -> list[Source]:
-        stored = self._redis.hscan_iter(self.key(lesson), match="source:*", count=_PAGE)
+        stored = self.redis.hscan_iter(self.key(lesson), match="source:*", count=_PAGE)
         return [Source.model_validate_json(source) for _, source in sorted(dict(stored).items())]
 
     def newest(self, count: int) -> list[Lesson]:
         """The lessons most recently drawn, newest first."""
-        entries = self._redis.lrange(self._log, -count, -1)
-        return list(self.get(map(lesson_of, reversed(entries))).values())
+        entries = self.redis.zrevrange(f"{self.prefix}log:tasks", 0, count - 1)
+        return list(self.get(map(lesson_of, entries)).values())
 
-    def __iter__(self) -> Iterator[Lesson]:
-        """Every lesson, oldest first."""
-        for start in range(0, self._redis.llen(self._by_age), _PAGE):
-            yield from self.get(self._redis.lrange(self._by_age, start, start + _PAGE - 1)).values()
+    def sample(self, count: int, random: Random) -> list[Lesson]:
+        size = self.size("lessons")
+        with self.redis.pipeline(transaction=False) as pipeline:
+            for rank in random.sample(range(size), min(count, size)):
+                pipeline.zrange(f"{self.prefix}lessons", rank, rank)
+            ids = [lesson for found in pipeline.execute() for lesson in found]
+        return list(self.get(ids).values())
 
-    def is_empty(self) -> bool:
-        return not self._redis.exists(self._log)
+    def all(self, shelf: Shelf) -> Iterator[Lesson]:
+        """Oldest first. Lessons may be added and deleted meanwhile."""
+        key, after = f"{self.prefix}{shelf}", 0
+        while page := self.redis.zrangebyscore(key, f"({after}", "+inf", 0, _PAGE, withscores=True):
+            yield from self.get(lesson for lesson, _ in page).values()
+            after = int(page[-1][1])
 
-    def indexed(self, collection: str) -> int:
-        """How many lines of the log this Chroma collection has been given."""
-        return int(self._redis.hget(self._indexed, collection) or 0)
+    def size(self, shelf: Shelf) -> int:
+        return int(self.redis.zcard(f"{self.prefix}{shelf}"))
 
-    def mark_indexed(self, collection: str, count: int) -> None:
-        self._redis.hset(self._indexed, collection, count)
+    def set_state(self, lesson: str, state: State) -> None:
+        self.redis.hset(self.key(lesson), "state", state)
 
-    def entries(self, start: int, count: int) -> list[Entry]:
-        ids = self._redis.lrange(self._log, start, start + count - 1)
-        with self._redis.pipeline(transaction=False) as pipeline:
-            for entry in ids:
-                lesson, _, source = entry.partition(":")
-                pipeline.hmget(self.key(lesson), "text", f"source:{source}")
-            rows = zip(ids, pipeline.execute(), strict=True)
-        return [
-            Entry(entry, text, Source.model_validate_json(source).task)
-            for entry, (text, source) in rows
-        ]
+    def raise_counts(self, credit: Iterable[tuple[str, str]]) -> None:
+        """For trials outside a batch. A step's credit goes in with its commit."""
+        self._run("raise_counts", *(part for pair in credit for part in pair))
+
+    def delete(self, *lessons: str) -> None:
+        for start in range(0, len(lessons), _PAGE):
+            self._run("delete_lessons", *lessons[start : start + _PAGE])
+
+    @property
+    def capacity(self) -> int:
+        return int(self.redis.hget(f"{self.prefix}settings", "capacity") or DEFAULT_CAPACITY)
+
+    def set_capacity(self, capacity: int) -> None:
+        self.redis.hset(f"{self.prefix}settings", "capacity", capacity)
+        self._forget_down_to(capacity)
+
+    def gist_of(self, task: str) -> str:
+        if not gist.is_long(task):
+            return task
+        parts = gist.sentences(task)
+        counts = self.redis.hmget(f"{self.prefix}sentences", [gist.mark(part) for part in parts])
+        return gist.gist(parts, [int(count or 0) for count in counts])
+
+    def study(self, tasks: Iterable[str]) -> None:
+        """Learn which sentences these tasks share, and find earlier ones by what is then left."""
+        common = gist.common_sentences(tasks)
+        with self.redis.pipeline(transaction=False) as pipeline:
+            for mark, count in common.items():
+                pipeline.hincrby(f"{self.prefix}sentences", mark, count)
+            pipeline.execute()
+        for entry in self.redis.smembers(f"{self.prefix}long") if common else ():
+            self._revise_gist(entry)
+
+    def _revise_gist(self, entry: str) -> None:
+        lesson, _, source_id = entry.partition(":")
+        if stored := self.redis.hget(self.key(lesson), f"source:{source_id}"):
+            source = Source.model_validate_json(stored)
+            shorter = self.gist_of(source.task)
+            if len(shorter) < len(source.gist or source.task):
+                revised = source.replacing(gist=shorter).model_dump_json(exclude_none=True)
+                self._run("revise_source", entry, revised, int(gist.is_long(shorter)))
+
+    def _forget_down_to(self, size: int) -> None:
+        """The least useful go first, and among equals the oldest. Pinned ones never go."""
+        excess = self.size("lessons") + self.size("examples") - size
+        everything = (*self.all("examples"), *self.all("lessons")) if excess > 0 else ()
+        unpinned = [lesson for lesson in everything if lesson.state != "pinned"]
+        self.delete(*(lesson.id for lesson in heapq.nsmallest(excess, unpinned, key=_usefulness)))
+
+    def _run(self, script: str, *args: str | int) -> Any:
+        return run_script(self.redis, script, self.namespace, *args)
 
 
-def _lesson(lesson: str, text: str, state: State, *counts: str) -> Lesson:
-    evidence = Evidence.model_validate(dict(zip(Evidence.model_fields, counts, strict=True)))
-    if state == "candidate" and evidence.fixes:
-        state = "verified"
-    return Lesson(id=lesson, text=text, state=state, evidence=evidence)
+def _views(lesson: Lesson, source: Source) -> list[View]:
+    if lesson.kind == "example":
+        return ["examples"]
+    return ["tasks", "failures"] if tells_apart(source.failure) else ["tasks"]
+
+
+def tells_apart(failure: str | None) -> bool:
+    """Feedback such as "The answer 7 is not correct" is like every other, so it finds nothing."""
+    return failure is not None and is_specific(failure, words=3)
+
+
+def _usefulness(lesson: Lesson) -> tuple[int, int]:
+    return _RANKS[lesson.state], lesson.evidence.fixes + lesson.evidence.passed
+
+
+def _lesson(lesson: str, row: list[Any]) -> Lesson:
+    fields = dict(zip(_FIELDS, row, strict=True))
+    evidence = Evidence.model_validate(fields)
+    state, parents = state_of(fields["state"], evidence), fields["parents"].split()
+    return Lesson.model_validate(
+        fields | {"id": lesson, "state": state, "evidence": evidence, "parents": parents}
+    )

@@ -12,7 +12,7 @@ import openai
 
 from reflexq.pipelines.errors import Blocked, ReflexqError, TaskFault, Unavailable
 from reflexq.pipelines.records import Reply
-from reflexq.pipelines.text import shorten, well_formed
+from reflexq.pipelines.text import estimated_tokens, shorten, well_formed
 
 _SPENT_QUOTA = (
     "insufficient_quota",
@@ -128,4 +128,4 @@ def _count(reported: object, text: str) -> int:
     """The endpoint's count. Where it gives none, an estimate, so that a budget still binds."""
     if isinstance(reported, int) and 0 <= reported < 2**32:
         return int(reported)
-    return -(-len(text.encode(errors="replace")) // 4)
+    return estimated_tokens(text)

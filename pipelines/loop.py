@@ -43,11 +43,21 @@ def next_step(task: Task, run: Run, options: Options) -> Step | Stop:
             return Step("reflector", number)
         if may_retry:
             return Step("actor", number + 1)
+    elif number > 1 and trial.reflection is None and not trial.weak and options.learns_from_fixes:
+        # What changed between a failure and a pass makes the best lessons.
+        return Step("reflector", number)
 
     # The outcome is settled by now, so the hidden check cannot steer anything.
     if task.hidden_check and run.hidden_passed is None:
         return Step("hidden_check", number)
     return Stop("passed", "passed") if trial.passed else Stop("failed", "max_trials")
+
+
+def after_fault(run: Run, step: Step, fault: str, options: Options) -> Run:
+    """A fault ends the task, unless it only cost a reflection that the task has no use for."""
+    if step.name == "reflector" and (run.trials[-1].passed or step.trial == options.max_trials):
+        return run.amending(reflection="")
+    return run.replacing(error=fault)
 
 
 def result_of(task: Task, run: Run, stop: Stop, usage: Usage) -> Result:

@@ -15,6 +15,7 @@ Temperature = Annotated[float, Field(ge=0, le=2)]
 Positive = Annotated[int, Field(ge=1, lt=2**53)]
 ModelName = Annotated[str, Field(min_length=1)]
 ModelRole = Literal["actor", "reflector"]
+TemplateName = Literal["actor", "reflector", "contrast", "principle"]
 
 
 def is_local(model: str) -> bool:
@@ -79,7 +80,9 @@ class Options(_Strict):
     freeze_memory: bool = False
     namespace: Annotated[str, AfterValidator(check_name)] = "default"
     examples: bool = True
+    contrast: bool = True
     withhold: bool = True
+    scouts: bool = True
     max_lessons: Annotated[int, Field(ge=0, le=20)] = 3
     max_examples: Annotated[int, Field(ge=0, le=20)] = 2
     max_recall_tokens: Positive = 600
@@ -99,9 +102,25 @@ class Options(_Strict):
         return self.recalls and not self.freeze_memory
 
     @property
+    def learns_from_fixes(self) -> bool:
+        return self.shares_lessons and self.contrast
+
+    @property
     def searches(self) -> bool:
         """Whether recall needs the embedder and Chroma."""
         return self.recalls and self.memory == "retrieved"
+
+    @property
+    def sends_scouts(self) -> bool:
+        """With one task at a time, every lesson has landed before the next task starts."""
+        return self.scouts and self.searches and self.shares_lessons and self.concurrency > 1
+
+    @property
+    def most_calls(self) -> int:
+        """For one task, if no reply is empty."""
+        if self.strategy == "resample":
+            return self.max_trials
+        return 2 * self.max_trials - (not self.shares_lessons)
 
     @property
     def models(self) -> set[str]:

@@ -1,4 +1,4 @@
-"""Renders a role's Jinja template into chat messages."""
+"""Renders a Jinja template into chat messages."""
 
 import json
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from jinja2 import StrictUndefined, Template, TemplateSyntaxError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from reflexq.pipelines.errors import TaskFault
-from reflexq.pipelines.options import ModelRole, Options
+from reflexq.pipelines.options import Options, TemplateName
 from reflexq.pipelines.text import shorten
 
 Speaker = Literal["system", "user", "assistant"]
@@ -34,8 +34,8 @@ _jinja.filters |= {"quoted": _quoted, "shorten": shorten}
 
 
 @lru_cache
-def default_template(role: ModelRole) -> str:
-    return files("reflexq.pipelines.templates").joinpath(f"{role}.j2").read_text("utf-8")
+def default_template(name: TemplateName) -> str:
+    return files("reflexq.pipelines.templates").joinpath(f"{name}.j2").read_text("utf-8")
 
 
 @lru_cache(maxsize=64)
@@ -43,7 +43,7 @@ def _compiled(source: str) -> Template:
     return _jinja.from_string(source)
 
 
-def render(role: ModelRole, options: Options, **variables: object) -> list[Message]:
+def render(name: TemplateName, options: Options, **variables: object) -> list[Message]:
     """Each `{% call message(speaker) %}` block is a message; without any, the whole text is one."""
     messages: list[Message] = []
 
@@ -51,11 +51,11 @@ def render(role: ModelRole, options: Options, **variables: object) -> list[Messa
         messages.append({"role": speaker, "content": caller().removesuffix("\n")})
         return ""
 
-    source = options.templates.get(role) or default_template(role)
+    source = options.templates.get(name) or default_template(name)
     try:
         text = _compiled(source).render(message=message, **variables)
     except TemplateSyntaxError as error:
-        raise TaskFault(f"The {role} template, line {error.lineno}: {error.message}") from error
+        raise TaskFault(f"The {name} template, line {error.lineno}: {error.message}") from error
     except Exception as error:  # A template can raise whatever its expressions can.
-        raise TaskFault(f"The {role} template failed: {error}") from error
+        raise TaskFault(f"The {name} template failed: {error}") from error
     return messages or [{"role": "user", "content": text}]

@@ -48,6 +48,13 @@ class Reply(Record):
         return not self.answer and not self.cut_off
 
 
+class Example(Record):
+    """Another task, and the answer that passed it."""
+
+    task: str
+    answer: str
+
+
 class Trial(Record):
     """One attempt. The actor, the evaluator and the reflector each fill in their part."""
 
@@ -58,6 +65,12 @@ class Trial(Record):
     """What the actor's calls took. The rest of a task's usage is the reflector's."""
     lessons: list[str] = []
     """Ids of the shared lessons that the actor was shown."""
+    examples: list[str] = []
+    """Ids of the worked examples that it was shown."""
+    withheld: list[str] = []
+    """Ids of what was recalled but denied it at random, to measure its effect."""
+    all_withheld: bool = False
+    """The trial was one of those that measure the effect of recall as a whole."""
     recall_error: str | None = None
     """Why the trial went ahead without recall."""
 

@@ -6,21 +6,23 @@ from reflexq.pipelines.checks import CheckContext, run_checks
 from reflexq.pipelines.errors import TaskFault
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.prompts import Message, render
-from reflexq.pipelines.records import Reply, Run, Trial
-from reflexq.pipelines.reflection import MAX_LESSON_CHARACTERS, Reflection, read_reflection
+from reflexq.pipelines.records import Example, Reply, Run, Trial
+from reflexq.pipelines.reflection import Reflection, read_reflection
 from reflexq.pipelines.task import Task, as_list
-from reflexq.pipelines.text import shorten
 
 Ask = Callable[[list[Message]], Reply]
 
 
-def actor_prompt(task: Task, run: Run, options: Options, lessons: Sequence[str]) -> list[Message]:
+def actor_prompt(
+    task: Task, run: Run, options: Options, lessons: Sequence[str], examples: Sequence[Example] = ()
+) -> list[Message]:
     previous = run.trials[-1] if run.trials and options.strategy != "resample" else None
     messages = render(
         "actor",
         options,
         task=_visible(task),
-        lessons=[shorten(lesson, MAX_LESSON_CHARACTERS) for lesson in lessons],
+        lessons=lessons,
+        examples=examples,
         previous=previous,
         reflections=_latest_reflections(run, options),
     )
@@ -30,17 +32,26 @@ def actor_prompt(task: Task, run: Run, options: Options, lessons: Sequence[str])
 
 
 def reflector_prompt(task: Task, run: Run, options: Options) -> list[Message]:
+    *earlier, trial = run.trials
     return render(
-        "reflector",
+        "contrast" if trial.passed else "reflector",
         options,
         task=_visible(task),
-        trial=run.trials[-1],
+        trial=trial,
+        earlier=earlier,
         reflections=_latest_reflections(run, options),
     )
 
 
-def act(task: Task, run: Run, options: Options, lessons: Sequence[str], ask: Ask) -> Trial:
-    reply = ask(actor_prompt(task, run, options, lessons))
+def act(
+    task: Task,
+    run: Run,
+    options: Options,
+    lessons: Sequence[str],
+    ask: Ask,
+    examples: Sequence[Example] = (),
+) -> Trial:
+    reply = ask(actor_prompt(task, run, options, lessons, examples))
     if reply.is_empty:
         raise TaskFault("The model's replies were empty each time it was asked.")
     return Trial(answer=reply.answer, cut_off=reply.cut_off)
@@ -57,6 +68,12 @@ def evaluate(task: Task, run: Run, context: CheckContext) -> Run:
 
 def reflect(task: Task, run: Run, options: Options, ask: Ask) -> Reflection:
     return read_reflection(ask(reflector_prompt(task, run, options)).answer)
+
+
+def sum_up(lessons: Sequence[str], options: Options, ask: Ask) -> str | None:
+    """One principle behind related lessons."""
+    found = read_reflection(ask(render("principle", options, lessons=lessons)).answer).lessons
+    return found[0] if found else None
 
 
 def check_hidden(task: Task, run: Run, context: CheckContext) -> Run:

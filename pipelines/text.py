@@ -31,3 +31,8 @@ def shorten(text: str, limit: int) -> str:
         return text
     head = (limit - 3) * 2 // 3
     return f"{text[:head]} … {text[len(text) - (limit - 3 - head) :]}"
+
+
+def estimated_tokens(text: str) -> int:
+    """Four bytes a token: near enough for a budget, in English and in Chinese."""
+    return -(-len(text.encode(errors="replace")) // 4)

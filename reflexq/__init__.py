@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from reflexq.batch import Batch, BatchPaused
     from reflexq.client import Client
+    from reflexq.memory.lesson import Lesson
+    from reflexq.memory.withholding import Recall
+    from reflexq.namespace import Memory
     from reflexq.pipelines.errors import InputError, ReflexqError
     from reflexq.pipelines.records import Result, Trial, Usage
     from reflexq.pipelines.task import Task
@@ -20,6 +23,9 @@ __all__ = [
     "BatchStatus",
     "Client",
     "InputError",
+    "Lesson",
+    "Memory",
+    "Recall",
     "ReflexqError",
     "Result",
     "Task",
@@ -32,6 +38,7 @@ _HOMES = (
     "pipelines.errors",
     "pipelines.task",
     "pipelines.records",
+    "memory.withholding",
     "workers.status",
     "batch",
     "client",

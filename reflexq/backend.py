@@ -6,9 +6,12 @@ from typing import Any
 from redis import Redis
 
 from reflexq.local_model.prepare import prepare
-from reflexq.memory.embedder import fetch_embedder
+from reflexq.memory.chroma import Chroma
+from reflexq.memory.embedder import Embedder, fetch_embedder
+from reflexq.memory.index import Index
 from reflexq.pipelines.errors import InputError, ReflexqError
 from reflexq.pipelines.options import Options, is_local
+from reflexq.pipelines.roles import Ask
 from reflexq.pipelines.sandbox import isolation
 from reflexq.stack.hold import Hold
 from reflexq.stack.processes import local_source
@@ -30,6 +33,7 @@ class Backend:
         self._lasting = lasting
         self._hold: Hold | None = None
         self._redis: Redis | None = None
+        self._index: Index | None = None
         self._closed = False
         self._lock = threading.RLock()
 
@@ -58,6 +62,39 @@ class Backend:
     @property
     def ledger(self) -> Ledger:
         return Ledger(self.redis)
+
+    @property
+    def index(self) -> Index:
+        """For searching from this process, which then loads the embedder itself."""
+        with self._lock:
+            if self._index is None:
+                embedder = self.settings.embedder
+                if self.is_local:
+                    embedder = self._stack_settings()["embedder"]
+                self._index = Index(Chroma(self.chroma_url()), Embedder(embedder))
+            return self._index
+
+    def chroma_url(self) -> str:
+        if self.is_local:
+            self.hold.start("chroma")
+            return str(self.hold.describe()["chroma_url"])
+        if not self.settings.chroma_url:
+            raise InputError("This needs Chroma. Set REFLEXQ_CHROMA_URL.")
+        return self.settings.chroma_url
+
+    def ask_reflector(self, options: Options) -> Ask:
+        """For single calls from this process, outside any batch."""
+        from reflexq.pipelines.endpoint import Endpoint  # The SDK takes half a second to import.
+
+        model, request = options.model_for("reflector"), options.request_for("reflector")
+        if is_local(model):
+            prepare(local_source(model), self.settings.models)
+            endpoint = Endpoint(**self.hold.serve_model(model))
+        else:
+            endpoint = Endpoint(options.base_url or OPENAI_URL, self.settings.key)
+        return lambda messages: endpoint.complete(
+            {**request, "messages": messages}, options.call_timeout
+        )
 
     def will_outlast_us(self, options: Options) -> bool:
         """Whether a batch would go on if this process ended."""

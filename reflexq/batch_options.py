@@ -7,13 +7,13 @@ from typing import Any, get_args
 
 from reflexq.pipelines.checks import parse_checks
 from reflexq.pipelines.errors import InputError, did_you_mean
-from reflexq.pipelines.options import LOCAL, ModelRole, Options, is_local
+from reflexq.pipelines.options import LOCAL, Options, TemplateName, is_local
 from reflexq.pipelines.prompts import default_template
 from reflexq.pipelines.validation import storable, validate
 from reflexq.workers.settings import OPENAI_URL, Settings
 from reflexq.workers.status import BatchStatus
 
-_ROLES: tuple[ModelRole, ...] = get_args(ModelRole)
+_TEMPLATES: tuple[TemplateName, ...] = get_args(TemplateName)
 # These say how the work gets done and not what the work is, so a resumed batch may change them.
 _ADJUSTABLE = {"base_url", "concurrency", "max_batch_tokens", "call_timeout", "outage_timeout"}
 
@@ -56,7 +56,7 @@ def for_new_batch(given: Options, settings: Settings) -> Options:
                 f'--base-url, or run it on this machine as "{LOCAL}:{remote[0]}".'
             )
         base_url = OPENAI_URL
-    templates = {role: given.templates.get(role) or default_template(role) for role in _ROLES}
+    templates = {name: given.templates.get(name) or default_template(name) for name in _TEMPLATES}
     return given.model_copy(update={"base_url": base_url, "templates": templates})
 
 
@@ -83,15 +83,15 @@ def _read_templates(folder: Path) -> dict[str, str]:
     except (OSError, UnicodeError) as error:
         raise InputError(f"Cannot read the templates in {folder}: {error}") from None
     if not found:
-        raise InputError(f"{folder} is not a folder that holds actor.j2 or reflector.j2.")
+        raise InputError(f"{folder} is not a folder that holds templates such as actor.j2.")
     return found
 
 
 def _check_templates(options: Options) -> None:
     for name, source in options.templates.items():
-        if name not in _ROLES:
-            hint = did_you_mean(name, _ROLES)
-            raise InputError(f'unknown template "{name}".{hint} Known: {", ".join(_ROLES)}.')
+        if name not in _TEMPLATES:
+            hint = did_you_mean(name, _TEMPLATES)
+            raise InputError(f'unknown template "{name}".{hint} Known: {", ".join(_TEMPLATES)}.')
         if not source.strip():
             raise InputError(f"The {name} template is empty.")
 

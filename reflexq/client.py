@@ -9,6 +9,7 @@ from redis import RedisError
 
 from reflexq.backend import Backend
 from reflexq.batch import Batch, find_batch
+from reflexq.namespace import Memory
 from reflexq.spool import Tasks
 from reflexq.submission import submission
 from reflexq.workers.settings import load_settings
@@ -46,6 +47,10 @@ class Client:
     def batch(self, batch_id: str) -> Batch:
         """Reattach to a batch, from this process or any other."""
         return find_batch(self._backend, batch_id)
+
+    def memory(self, namespace: str = "default") -> Memory:
+        """A namespace's lessons: to read, to curate, or to use in an agent of your own."""
+        return Memory(self._backend, namespace)
 
     def close(self) -> None:
         """Let go of the local stack, which stops unless something else holds it."""

@@ -72,12 +72,8 @@ def _durability(redis: Any) -> Iterator[Finding]:
 
 
 def _chroma(backend: Backend) -> Iterator[Finding]:
-    url = backend.settings.chroma_url
-    if backend.is_local:
-        backend.hold.start("chroma")
-        url = backend.hold.describe()["chroma_url"]
-    if url:
-        Chroma(url).heartbeat()
+    if backend.is_local or backend.settings.chroma_url:
+        Chroma(url := backend.chroma_url()).heartbeat()
         yield Finding("chroma", "ok", f"Answering at {without_login(url)}")
     else:
         yield Finding("chroma", "note", "REFLEXQ_CHROMA_URL is not set here. Actors need it.")

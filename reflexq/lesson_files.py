@@ -1,13 +1,13 @@
 """Lessons to and from JSON Lines files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, StringConstraints
+from pydantic import BaseModel, ConfigDict, JsonValue, StringConstraints, model_validator
 
-from reflexq.jsonl import Faults, read_lines, write_lines
-from reflexq.memory.lesson import Evidence, Source, State
+from reflexq.jsonl import Faults, read_lines
+from reflexq.memory.lesson import Evidence, Kind, Lesson, Source, State, example_id, lesson_id
 from reflexq.memory.store import LessonStore
 from reflexq.pipelines.errors import InputError
 from reflexq.pipelines.validation import storable, validate
@@ -21,43 +21,67 @@ class LessonRow(BaseModel):
     format: Literal[1] = 1
     id: str | None = None
     """Follows from the text, so it is ignored on import."""
+    kind: Kind = "lesson"
     text: _Text
     task: _Text
     state: State = "candidate"
     evidence: Evidence = Evidence()
+    effect: JsonValue = None
+    """Follows from the evidence, so it is ignored on import."""
+    parents: tuple[str, ...] = ()
     sources: list[Source] = []
     """Every task that the lesson came from, `task` included."""
 
+    @model_validator(mode="after")
+    def _counts_add_up(self) -> Self:
+        counts = self.evidence
+        if not (0 <= counts.passed <= counts.shown < 2**53 and 0 <= counts.fixes < 2**53) or not (
+            0 <= counts.withheld_passed <= counts.withheld < 2**53
+        ):
+            raise ValueError("the evidence has a negative count, or more passes than trials.")
+        return self
 
-def export_lessons(store: LessonStore, path: Path) -> int:
-    return write_lines(path, _rows(store))
+
+def as_row(store: LessonStore, lesson: Lesson) -> dict[str, JsonValue]:
+    sources = store.sources(lesson.id)
+    row = LessonRow(
+        **lesson.model_dump(exclude={"question"}),
+        task=sources[0].task if sources else lesson.text,
+        effect=lesson.effect.model_dump() if lesson.effect else None,
+        sources=sources,
+    )
+    return row.model_dump(mode="json", exclude_none=True)
 
 
-def read_lessons(path: Path) -> list[LessonRow]:
+def checked_row(fields: object) -> LessonRow:
+    storable(fields)
+    return validate(LessonRow, fields)
+
+
+def read_rows(path: Path) -> list[LessonRow]:
     rows, faults = [], Faults()
-    for line in read_lines(path):
-        try:
-            fields = line.parse()
-            storable(fields)
-            rows.append(validate(LessonRow, fields))
-        except InputError as error:
-            faults.add(line.place, error)
-    faults.raise_if_any()
+    try:
+        for line in read_lines(path):
+            try:
+                rows.append(checked_row(line.parse()))
+            except InputError as error:
+                faults.add(line.place, error)
+        faults.raise_if_any()
+    except InputError as error:
+        raise InputError(f"{error}\nNothing was imported.") from None
     return rows
 
 
-def import_lessons(store: LessonStore, rows: list[LessonRow]) -> int:
-    """Returns how many rows held something new. Importing the same rows again changes nothing."""
-    new = 0
+def add_rows(store: LessonStore, rows: Iterable[LessonRow]) -> Iterator[tuple[str, bool]]:
+    """Yields each row's lesson id, and whether the row held anything new."""
+    rows = list(rows)
+    store.study(row.task for row in rows)
     for row in rows:
-        sources = [*row.sources, Source(task=row.task)]
-        added = [store.add(row.text, source, row.state, row.evidence) for source in sources]
-        new += any(added)
-    return new
-
-
-def _rows(store: LessonStore) -> Iterator[object]:
-    for lesson in store:
-        sources = store.sources(lesson.id)
-        row = LessonRow(**dict(lesson), task=sources[0].task, sources=sources)
-        yield row.model_dump(exclude_none=True)
+        is_example = row.kind == "example"
+        lesson = Lesson(
+            id=example_id(row.task) if is_example else lesson_id(row.text),
+            question=store.gist_of(row.task) if is_example else None,
+            **row.model_dump(include={"kind", "text", "state", "evidence", "parents"}),
+        )
+        added = [store.add(lesson, source) for source in (*row.sources, Source(task=row.task))]
+        yield lesson.id, any(added)

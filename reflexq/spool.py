@@ -12,7 +12,7 @@ from reflexq.jsonl import Faults, Line, read_lines
 from reflexq.pipelines.checks import parse_checks, runs_code, uses_reference
 from reflexq.pipelines.errors import InputError, TaskFault
 from reflexq.pipelines.options import Options
-from reflexq.pipelines.records import Run, Trial
+from reflexq.pipelines.records import Example, Run, Trial
 from reflexq.pipelines.roles import actor_prompt, reflector_prompt
 from reflexq.pipelines.task import Task, as_list
 from reflexq.pipelines.validation import storable, validate
@@ -51,6 +51,12 @@ class Spool:
     def __iter__(self) -> Iterator[tuple[str, str]]:
         """Each task's id and JSON, in input order."""
         return self._database.execute("SELECT id, json FROM task ORDER BY rowid")
+
+    def some_prompts(self, count: int = 1000) -> Iterator[str]:
+        """Up to about this many, from all through the batch."""
+        query = "SELECT json FROM task WHERE rowid % ? = 0"
+        for (stored,) in self._database.execute(query, (max(1, self._total // count),)):
+            yield Task.model_validate_json(stored).prompt
 
     def close(self) -> None:
         self._database.close()
@@ -113,7 +119,8 @@ class Spool:
         if self._options.templates:
             failed = Run(trials=[Trial(answer="", passed=False, feedback="", reflection="A note.")])
             actor_prompt(task, Run(), self._options, [])
-            actor_prompt(task, failed, self._options, ["A lesson."])
+            actor_prompt(task, failed, self._options, ["A lesson."], [Example(task="", answer="")])
+            reflector_prompt(task, failed.with_trial(Trial(answer="", passed=True)), self._options)
             reflector_prompt(task, failed, self._options)
 
 

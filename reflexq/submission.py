@@ -10,6 +10,7 @@ from typing import Any
 from reflexq.backend import Backend
 from reflexq.batch import Batch
 from reflexq.batch_options import for_new_batch, for_resumed_batch, given_options
+from reflexq.memory.store import LessonStore
 from reflexq.pipelines.errors import InputError
 from reflexq.pipelines.names import check_name
 from reflexq.pipelines.options import Options
@@ -34,6 +35,8 @@ class Submission:
             return batch
         backend.prepare(options, runs_code=self.tasks.runs_code)
         backend.serve(batch.id, options, self.given.base_url)
+        if options.recalls and not self.resumes:
+            LessonStore(backend.redis, options.namespace).study(self.tasks.some_prompts())
         if not self.resumes and not backend.ledger.submit(
             batch.id, self.tasks, self.tasks.manifest, options
         ):

@@ -9,7 +9,6 @@ from typing import Any, get_args
 
 from celery import Celery, chain
 
-from reflexq.pipelines.errors import ReflexqError
 from reflexq.pipelines.loop import Step, StepName
 from reflexq.workers.connection import connect
 from reflexq.workers.leases import Address
@@ -94,7 +93,5 @@ for _name in get_args(StepName):
 
 @app.task(name=queue_of("index"), shared=False)  # type: ignore[untyped-decorator]
 def index() -> None:
-    try:
-        steps().index_lessons()
-    except ReflexqError as error:
-        log.warning("Lessons will be indexed later. %s", error)
+    for obstacle in steps().sharing.index_everything():
+        log.warning("Lessons will be indexed later. %s", obstacle)

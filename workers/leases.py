@@ -92,6 +92,14 @@ class Lease:
         steps = self._run("commit", record, *ending, json.dumps(list(increments)))
         return [Address.read(*step) for step in steps]
 
+    def become_scout(self, signature: str) -> None:
+        self._run("scout", signature)
+
+    def step_aside(self, scout: str) -> list[Address] | None:
+        """Returns the steps to publish in this one's place, or None if it must go on."""
+        steps = self._run("step_aside", scout)
+        return None if steps is None else [Address.read(*step) for step in steps]
+
     def failing(self, cause: str) -> Failures:
         attempts, milliseconds, calls = self._run("failing", cause)
         return Failures(attempts, milliseconds / 1000, calls)

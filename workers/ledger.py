@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Iterable, Sequence
 from itertools import islice
+from math import gcd
 from typing import Any, NamedTuple
 
 from redis import Redis
@@ -26,6 +27,11 @@ def batch_key(batch: str, part: str = "") -> str:
 
 def step_name(step: Step) -> str:
     return f"{step.name}:{step.trial}"
+
+
+def stride(total: int) -> int:
+    """A step that visits every row once. Near the golden section, it spreads any stretch evenly."""
+    return next(step for step in range(round(total * 0.618), total + 1) if gcd(step, total) == 1)
 
 
 class Manifest(NamedTuple):
@@ -56,6 +62,7 @@ class Ledger:
             "options": options.model_dump_json(),
             "fingerprint": manifest.fingerprint,
             "uses_reference": int(manifest.uses_reference),
+            "stride": stride(manifest.total) if options.sends_scouts else 1,
             "first_step": step_name(FIRST_STEP),
         }
         self._stage(staging, tasks)

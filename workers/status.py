@@ -5,9 +5,12 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Literal, Self
 
+from reflexq.memory.effect import Experiment
 from reflexq.pipelines.loop import Stop
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Record, Run, Usage
+
+RECALL_FIELDS = {count: f"recall:{count}" for count in Experiment.model_fields}
 
 
 def tallies(run: Run, stop: Stop) -> Iterator[str]:
@@ -20,8 +23,8 @@ def tallies(run: Run, stop: Stop) -> Iterator[str]:
     if run.hidden_passed is not None:
         yield "hidden_passed" if run.hidden_passed else "hidden_failed"
     for trial in run.trials:
-        if trial.lessons:
-            yield "trials_with_lessons"
+        if trial.lessons or trial.examples:
+            yield "trials_with_recall"
         if trial.recall_error:
             yield "trials_without_recall"
 
@@ -56,9 +59,11 @@ class BatchStatus(Record):
     hidden_failed: int
     uses_reference: bool
     """A reference answer decided whether to retry, which a model in the wild would not have."""
-    trials_with_lessons: int
+    trials_with_recall: int
     trials_without_recall: int
     """Trials that went ahead while Chroma was down."""
+    recall: Experiment
+    """First trials that were shown what was recalled, against those denied it at random."""
     usage: Usage
 
     @property
@@ -92,6 +97,7 @@ class BatchStatus(Record):
                 "in_flight": in_flight,
                 "passed_by_trial": [count[f"passed:{n + 1}"] for n in range(options.max_trials)],
                 "uses_reference": fields["uses_reference"] == "1" and options.max_trials > 1,
+                "recall": {name: fields.get(field, 0) for name, field in RECALL_FIELDS.items()},
                 "usage": {name: count[name] for name in _USAGE},
             }
         )

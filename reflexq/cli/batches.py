@@ -75,9 +75,13 @@ def show(
     with _opened(batch_id) as (backend, batch):
         result = batch.result(task_id)
         prompt = backend.ledger.task(batch.id, backend.ledger.row_of(batch.id, task_id)).prompt
-        ids = [lesson for trial in result.trials for lesson in (*trial.lessons, *trial.learned)]
+        ids = [
+            lesson
+            for trial in result.trials
+            for lesson in (*trial.lessons, *trial.examples, *trial.withheld, *trial.learned)
+        ]
         found = LessonStore(backend.redis, batch.status().namespace).get(ids)
-    lessons = {lesson.id: lesson.text for lesson in found.values()}
+    lessons = {lesson.id: lesson.summary for lesson in found.values()}
     if as_json:
         print_json({**result.model_dump(), "prompt": prompt, "lessons": lessons})
     else:

@@ -39,7 +39,7 @@ class BatchFlags:
     temperature: Annotated[float | None, _model("T", "Default: the endpoint's.")] = None
     seed: Annotated[int | None, _model("N", "For endpoints that take one.")] = None
     templates: Annotated[
-        Path | None, _model("FOLDER", "Holds your own actor.j2, reflector.j2 or both.")
+        Path | None, _model("FOLDER", "Holds your own actor.j2, reflector.j2 or others.")
     ] = None
 
     memory: Annotated[
@@ -47,17 +47,28 @@ class BatchFlags:
         _memory(
             "KIND",
             "retrieved: shared lessons by relevance (default). flat: the newest few. "
-            "own: only the task's own reflections.",
+            "random: a placebo. own: only the task's own reflections.",
         ),
     ] = None
     freeze_memory: Annotated[
         bool | None, _memory(None, "Recall lessons, but write none.", "--freeze-memory")
     ] = None
+    examples: Annotated[
+        bool | None,
+        _memory(
+            None,
+            "Show solved tasks to similar ones (default). This puts one task's data in "
+            "another's prompt.",
+            "--examples/--no-examples",
+        ),
+    ] = None
     namespace: Annotated[
         str | None, _memory("NAME", "Lessons are shared only within one. Default: default.")
     ] = None
 
-    strategy: Annotated[str | None, _batch("NAME", "Default: reflexion.")] = None
+    strategy: Annotated[
+        str | None, _batch("NAME", "reflexion (default), or resample: retries with no feedback.")
+    ] = None
     max_trials: Annotated[int | None, _batch("N", "Attempts at each task. Default: 3.")] = None
     max_batch_tokens: Annotated[int | None, _batch("N", "Pause once this many are used.")] = None
     concurrency: Annotated[

@@ -8,26 +8,136 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from reflexq.cli.connect import open_backend
-from reflexq.cli.terminal import JsonFlag, count, note, print_json
-from reflexq.pipelines.errors import InputError
-from reflexq.pipelines.names import check_name
+from reflexq.cli.terminal import JsonFlag, count, note, print_json, say
 
 if TYPE_CHECKING:
-    from reflexq.memory.store import LessonStore
+    from reflexq.namespace import Memory
 
-app = typer.Typer(help="Move lessons in and out of a namespace.", no_args_is_help=True)
+app = typer.Typer(help="Read and curate a namespace's lessons.", no_args_is_help=True)
 
 File = Annotated[Path, typer.Argument(help="A JSON Lines file: one lesson a line.")]
+LessonId = Annotated[str, typer.Argument(metavar="ID", help="As `lessons list` shows it.")]
 Namespace = Annotated[str, typer.Option(metavar="NAME", help="The namespace of the lessons.")]
+Examples = Annotated[
+    bool, typer.Option("--examples", help="Include worked examples, which hold tasks' answers.")
+]
+
+
+@app.command("list")
+def list_(
+    namespace: Namespace = "default", examples: Examples = False, as_json: JsonFlag = False
+) -> None:
+    """List the lessons, oldest first, with their measured effect. --json prints JSON Lines."""
+    from reflexq.cli.lesson_views import print_lessons
+
+    with _opened(namespace) as memory:
+        print_lessons(((lesson, None) for lesson in memory.lessons(examples=examples)), as_json)
+
+
+@app.command()
+def search(
+    text: Annotated[str, typer.Argument(help="A task, or a failure's feedback.")],
+    limit: Annotated[int, typer.Option(min=1, max=100, metavar="N")] = 10,
+    namespace: Namespace = "default",
+    examples: Examples = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Find the lessons whose tasks or failures are most like a text."""
+    from reflexq.cli.lesson_views import print_lessons
+
+    with _opened(namespace) as memory:
+        print_lessons(memory.search(text, limit, examples=examples), as_json)
+
+
+@app.command()
+def show(lesson_id: LessonId, namespace: Namespace = "default", as_json: JsonFlag = False) -> None:
+    """Show one lesson, its evidence and every task that it came from."""
+    from reflexq.cli.lesson_views import print_lesson
+
+    with _opened(namespace) as memory:
+        print_lesson(memory.get(lesson_id), memory.sources(lesson_id), as_json)
+
+
+@app.command()
+def add(
+    text: Annotated[str, typer.Argument(help="The lesson.")],
+    task: Annotated[str, typer.Option(metavar="TEXT", help="A task that it applies to.")],
+    namespace: Namespace = "default",
+) -> None:
+    """Add a lesson, and print its id."""
+    with _opened(namespace) as memory:
+        say(memory.add(text, task).id)
+
+
+@app.command()
+def pin(lesson_id: LessonId, namespace: Namespace = "default") -> None:
+    """Show a lesson wherever it is relevant: never withhold, retire or forget it."""
+    with _opened(namespace) as memory:
+        memory.pin(lesson_id)
+    note(f"Pinned {lesson_id}.")
+
+
+@app.command()
+def retire(lesson_id: LessonId, namespace: Namespace = "default") -> None:
+    """Stop showing a lesson. It is kept, so that it is not learnt again."""
+    with _opened(namespace) as memory:
+        memory.retire(lesson_id)
+    note(f"Retired {lesson_id}.")
+
+
+@app.command()
+def delete(lesson_id: LessonId, namespace: Namespace = "default") -> None:
+    """Remove a lesson or an example for good."""
+    with _opened(namespace) as memory:
+        memory.delete(lesson_id)
+    note(f"Deleted {lesson_id}.")
+
+
+@app.command()
+def consolidate(
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="As for `run`.")] = None,
+    base_url: Annotated[str | None, typer.Option(metavar="URL", help="As for `run`.")] = None,
+    namespace: Namespace = "default",
+    as_json: JsonFlag = False,
+) -> None:
+    """Have a model sum up each group of related lessons in a principle, at one call a group."""
+    from reflexq.cli.lesson_views import print_lessons
+
+    with _opened(namespace) as memory:
+        principles = memory.consolidate(model=model, base_url=base_url)
+    print_lessons(((principle, None) for principle in principles), as_json)
+
+
+@app.command()
+def reindex(namespace: Namespace = "default") -> None:
+    """Build the index again from the ledger, with the embedder that is now set."""
+    with _opened(namespace) as memory:
+        memory.reindex()
+    note(f'Rebuilt the index of "{namespace}".')
+
+
+@app.command()
+def capacity(
+    most: Annotated[int | None, typer.Argument(min=1, metavar="[N]")] = None,
+    namespace: Namespace = "default",
+) -> None:
+    """Print or set how many lessons and examples are kept. The least useful go first."""
+    with _opened(namespace) as memory:
+        if most:
+            memory.capacity = most
+        say(str(memory.capacity))
 
 
 @app.command("export")
-def export(file: File, namespace: Namespace = "default", as_json: JsonFlag = False) -> None:
+def export(
+    file: File,
+    namespace: Namespace = "default",
+    examples: Examples = False,
+    as_json: JsonFlag = False,
+) -> None:
     """Write every lesson, with its state, evidence and source tasks."""
-    from reflexq.lesson_files import export_lessons
-
-    with _opened(namespace) as store:
-        written = export_lessons(store, file)
+    with _opened(namespace) as memory:
+        written = memory.export_file(file, examples=examples)
     if as_json:
         print_json({"namespace": namespace, "exported": written})
     else:
@@ -37,28 +147,17 @@ def export(file: File, namespace: Namespace = "default", as_json: JsonFlag = Fal
 @app.command("import")
 def import_(file: File, namespace: Namespace = "default", as_json: JsonFlag = False) -> None:
     """Add lessons. Each row needs `text`, and `task`: the text of a task that it applies to."""
-    from reflexq.lesson_files import import_lessons, read_lessons
-
-    try:
-        rows = read_lessons(file)
-    except InputError as error:
-        raise InputError(f"{error}\nNothing was imported.") from None
-    with _opened(namespace) as store:
-        new = import_lessons(store, rows)
-    known = len(rows) - new
+    with _opened(namespace) as memory:
+        new = memory.import_file(file)
     if as_json:
-        print_json({"namespace": namespace, "imported": new, "known": known})
+        print_json({"namespace": namespace, "imported": new})
     else:
-        note(f'Imported {count(new, "lesson")} into "{namespace}". Already there: {known:,}.')
+        note(f'Imported {count(new, "new row")} into "{namespace}".')
 
 
 @contextmanager
-def _opened(namespace: str) -> Iterator["LessonStore"]:
-    from reflexq.memory.store import LessonStore
+def _opened(namespace: str) -> Iterator["Memory"]:
+    from reflexq.namespace import Memory
 
-    try:
-        check_name(namespace)
-    except ValueError as error:
-        raise InputError(f"The namespace: {error}") from None
     with open_backend() as backend:
-        yield LessonStore(backend.redis, namespace)
+        yield Memory(backend, namespace)

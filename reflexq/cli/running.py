@@ -91,7 +91,7 @@ def _check_out(out: Path, tasks: Path) -> None:
 
 def _print_plan(checked: "Submission", as_json: bool) -> None:
     total, options = checked.tasks.manifest.total, checked.options
-    most_calls = total * (2 * options.max_trials - (not options.shares_lessons))
+    most_calls = total * options.most_calls
     if as_json:
         print_json({"tasks": total, "model": options.model, "most_calls": most_calls})
     else:

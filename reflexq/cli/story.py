@@ -13,16 +13,16 @@ def story(prompt: str, result: Result, lessons: Mapping[str, str]) -> Tree:
     """`lessons` gives the text of each lesson's id."""
     usage = f" ({count(result.usage.calls, 'call')}, {count(result.usage.tokens, 'token')})"
     tree = Tree(Text.assemble(_heading(f"Task {result.id}", result.status), (usage, "dim")))
-    tree.add(_line("Prompt", prompt))
+    tree.add(labelled("Prompt", prompt))
     for number, trial in enumerate(result.trials, 1):
         branch = tree.add(_heading(f"Trial {number}", _verdict(trial)))
         for label, text in _parts(trial, lessons):
             if text is not None:
-                branch.add(_line(label, text))
+                branch.add(labelled(label, text))
     if result.hidden_passed is not None:
         tree.add(_heading("Hidden check", "passed" if result.hidden_passed else "failed"))
     if result.error:
-        tree.add(_line("Error", result.error))
+        tree.add(labelled("Error", result.error))
     return tree
 
 
@@ -30,6 +30,8 @@ def _parts(trial: Trial, lessons: Mapping[str, str]) -> list[tuple[str, str | No
     return [
         ("No recall", trial.recall_error),
         *(("Recalled", lessons.get(lesson, lesson)) for lesson in trial.lessons),
+        *(("Example", lessons.get(example, example)) for example in trial.examples),
+        *(("Withheld", lessons.get(lesson, lesson)) for lesson in trial.withheld),
         ("Answer, cut off" if trial.cut_off else "Answer", trial.answer),
         ("Feedback", trial.feedback or None),
         ("Reflection", trial.reflection or None),
@@ -50,6 +52,6 @@ def _heading(name: str, outcome: str) -> Text:
     return Text.assemble(plain(f"{name}: ", "bold"), (outcome, style))
 
 
-def _line(label: str, text: str) -> Text:
+def labelled(label: str, text: str) -> Text:
     gap = "\n" if "\n" in text.strip() else " "
-    return Text.assemble((f"{label}:{gap}", "cyan"), plain(text.strip("\n")))
+    return Text.assemble(plain(f"{label}:{gap}", "cyan"), plain(text.strip("\n")))

@@ -6,6 +6,8 @@ from itertools import accumulate
 from rich.table import Table
 
 from reflexq.cli.terminal import Exit, count, out, plain, print_json, say
+from reflexq.memory.effect import Effect, Experiment
+from reflexq.memory.withholding import is_backed_off
 from reflexq.workers.status import BatchStatus
 
 
@@ -65,6 +67,26 @@ def _table(*words: str, numbers: Sequence[str]) -> Table:
     return table
 
 
+def _worth_of_recall(recall: Experiment) -> str:
+    counts = (
+        f"{recall.passed:,} of {count(recall.shown, 'first trial')} passed with it, and "
+        f"{recall.withheld_passed:,} of {recall.withheld:,} that were denied it at random"
+    )
+    if (effect := recall.effect) is None:
+        return f"Too few trials to measure recall: {counts}."
+    if effect.low <= 0 <= effect.high:
+        verdict = "Recall made no clear difference"
+    else:
+        verdict = "Recall helped" if effect.low > 0 else "Recall did harm"
+    backed_off = " It has backed off." if is_backed_off(recall) else ""
+    return f"{verdict}, {in_points(effect)}: {counts}.{backed_off}"
+
+
+def in_points(effect: Effect) -> str:
+    gain, low, high = (f"{100 * rate:+.0f}" for rate in (effect.gain, effect.low, effect.high))
+    return f"{gain} points (95%: {low} to {high})"
+
+
 def _remarks(status: BatchStatus) -> Iterator[str]:
     usage = status.usage
     yield (
@@ -73,8 +95,10 @@ def _remarks(status: BatchStatus) -> Iterator[str]:
     )
     if checked := status.hidden_passed + status.hidden_failed:
         yield f"Hidden check: {status.hidden_passed:,} of {checked:,} passed."
-    if shown := status.trials_with_lessons:
-        yield f'{count(shown, "trial")} recalled lessons from the namespace "{status.namespace}".'
+    if shown := status.trials_with_recall:
+        yield f'{count(shown, "trial")} drew on the namespace "{status.namespace}".'
+    if status.recall.shown or status.recall.withheld:
+        yield _worth_of_recall(status.recall)
     if without := status.trials_without_recall:
         yield f"Chroma was down, so {count(without, 'trial')} went ahead without recall."
     if status.weak:

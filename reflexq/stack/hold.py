@@ -31,8 +31,9 @@ class Hold:
             fetch_redis(self._settings.home)  # Here, where the user can see the download.
         self._ask("start", services=services)
 
-    def serve_model(self, model: str) -> None:
-        self._ask("model", model=model)
+    def serve_model(self, model: str) -> dict[str, str]:
+        """Returns its `url` and `key`."""
+        return self._ask("model", model=model)
 
     def pair(self, batch: str | None, url: str, key: str) -> None:
         """Let workers send this key to this URL: for one batch or, given None, for any."""

@@ -29,15 +29,8 @@ redis.call('HSET', batch_key(batch, 'outcomes'), row, string.format(
   '{"status":"%s","reason":"%s","usage":{"calls":%d,"input_tokens":%d,"output_tokens":%d},"run":',
   status, reason, calls or 0, input or 0, output or 0) .. record .. '}')
 redis.call('DEL', run.key)
-redis.call('SREM', batch_key(batch, 'active'), row)
 if redis.call('RPUSH', batch_key(batch, 'finished'), row) == tonumber(redis.call('HGET', key, 'total')) then
   redis.call('HSET', key, 'state', 'finished', 'ended', now)
   redis.call('HDEL', key, 'reason', 'trouble')
 end
-
-local steps = {}
-for i, admitted in ipairs(admit(batch)) do
-  publishing(admitted)
-  steps[i] = addressed(admitted)
-end
-return steps
+return make_way(run)

@@ -67,24 +67,54 @@ local function forget_failures(run)
   redis.call('HDEL', run.key, 'failures', 'failing_since', 'calls_before', 'not_before')
 end
 
+-- A row that has stepped aside comes back once its scout has ended, or if nothing else is left.
+local function returning_row(batch, fresh_rows_remain)
+  local key = batch_key(batch, 'aside')
+  local aside = redis.call('HGETALL', key)
+  for i = 1, #aside, 2 do
+    if not fresh_rows_remain or redis.call('HEXISTS', batch_key(batch, 'scouts'), aside[i + 1]) == 0 then
+      redis.call('HDEL', key, aside[i])
+      return aside[i]
+    end
+  end
+end
+
 -- Starts tasks until the batch's window is full, and returns their runs.
 local function admit(batch)
   local key, active = batch_key(batch), batch_key(batch, 'active')
-  local state, window, total, admitted, step =
-    unpack(redis.call('HMGET', key, 'state', 'window', 'total', 'admitted', 'first_step'))
+  local state, window, total, admitted, stride, step =
+    unpack(redis.call('HMGET', key, 'state', 'window', 'total', 'admitted', 'stride', 'first_step'))
   local runs = {}
   if state ~= 'running' then return runs end
-  for row = admitted, math.min(total, admitted + window - redis.call('SCARD', active)) - 1 do
+  admitted, total = tonumber(admitted), tonumber(total)
+  for _ = 1, window - redis.call('SCARD', active) do
+    local row = returning_row(batch, admitted < total)
+    if not row then
+      if admitted == total then break end
+      row, admitted = admitted * stride % total, admitted + 1
+    end
     local run = run_of(batch, row)
     redis.call('HSET', run.key, 'step', step)
     redis.call('SADD', active, row)
     table.insert(runs, run)
   end
-  redis.call('HINCRBY', key, 'admitted', #runs)
+  redis.call('HSET', key, 'admitted', admitted)
   return runs
 end
 
 local function addressed(run)
   return {run.batch, tonumber(run.row), redis.call('HGET', run.key, 'step')}
+end
+
+-- Gives the run's place in the window to another, whose step the caller must publish.
+local function make_way(run)
+  redis.call('SREM', batch_key(run.batch, 'active'), run.row)
+  redis.call('HDEL', batch_key(run.batch, 'scouts'), run.row)
+  local steps = {}
+  for i, admitted in ipairs(admit(run.batch)) do
+    publishing(admitted)
+    steps[i] = addressed(admitted)
+  end
+  return steps
 end
 

@@ -1,0 +1,68 @@
+"""What showing something did to the pass rate, measured against trials that were denied it.
+
+Raw pass rates only show how hard the tasks were. Withholding is random, so the gap is causal.
+"""
+
+from math import sqrt
+from statistics import NormalDist
+
+from reflexq.pipelines.records import Record
+
+# Evidence is looked at after every trial, so chance gets many tries: the bar is far above 1.96.
+_HARM_Z = 3.0
+_HELP_Z = 2.0
+_FEWEST_TRIALS = 5
+
+
+class Effect(Record):
+    """The gain in pass rate, from -1 to 1, with its 95% interval (Agresti and Caffo's)."""
+
+    gain: float
+    low: float
+    high: float
+
+
+class Experiment(Record):
+    """Checked trials that were shown something, and those it was withheld from at random."""
+
+    shown: int = 0
+    passed: int = 0
+    withheld: int = 0
+    withheld_passed: int = 0
+
+    @property
+    def effect(self) -> Effect | None:
+        """None until both sides have enough trials to say anything."""
+        if min(self.shown, self.withheld) < _FEWEST_TRIALS:
+            return None
+        centre, error = self._estimate()
+        return Effect(
+            gain=self.passed / self.shown - self.withheld_passed / self.withheld,
+            low=max(-1, centre - 1.96 * error),
+            high=min(1, centre + 1.96 * error),
+        )
+
+    @property
+    def chance_of_harm(self) -> float:
+        return NormalDist().cdf(-self._z())
+
+    @property
+    def harms(self) -> bool:
+        return self._z() < -_HARM_Z
+
+    @property
+    def helps(self) -> bool:
+        return self._z() > _HELP_Z
+
+    def _z(self) -> float:
+        if min(self.shown, self.withheld) < _FEWEST_TRIALS:
+            return 0
+        centre, error = self._estimate()
+        return centre / error
+
+    def _estimate(self) -> tuple[float, float]:
+        """One pass and one failure are added to each side, which tames small counts."""
+        sides = ((self.passed, self.shown), (self.withheld_passed, self.withheld))
+        rates = [((passes + 1) / (trials + 2), trials + 2) for passes, trials in sides]
+        variance = sum(rate * (1 - rate) / trials for rate, trials in rates)
+        return rates[0][0] - rates[1][0], sqrt(variance)

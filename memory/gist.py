@@ -1,0 +1,60 @@
+"""Finds the part of a long task that sets it apart.
+
+An embedder reads only the first 128 tokens or so. Tasks that share a long preamble would all
+look alike to it, so the sentences that many tasks have in common are left out.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from reflexq.memory.lesson import digest
+from reflexq.pipelines.text import estimated_tokens, shorten
+
+_SHORT_TOKENS = 64
+_EMBEDDED_TOKENS = 110
+_SENTENCE = re.compile(r".*?(?:[.!?]\s+|[。！？]\s*|\n\s*(?=\n)|\n|\Z)")
+_FEW_TASKS = 20
+
+
+def is_long(task: str) -> bool:
+    return estimated_tokens(task) > _SHORT_TOKENS
+
+
+def sentences(task: str) -> list[str]:
+    """Joined, they give the task back."""
+    return [sentence for sentence in _SENTENCE.findall(task) if sentence]
+
+
+def mark(sentence: str) -> str:
+    return digest(sentence.strip())
+
+
+def common_sentences(tasks: Iterable[str]) -> Counter[str]:
+    """How many of the long tasks hold each sentence, by its mark."""
+    long = [task for task in set(tasks) if is_long(task)]
+    counts = Counter(m for task in long for m in {mark(s) for s in sentences(task) if s.strip()})
+    # Among a few tasks, a sentence seen once may yet turn up in the next few.
+    fewest = 1 if len(long) <= _FEW_TASKS else 2
+    return Counter({m: count for m, count in counts.items() if count >= fewest})
+
+
+def gist(parts: Sequence[str], counts: Sequence[int]) -> str:
+    """Drops the commonest sentences first, and only until what is left is short.
+
+    So a preamble goes, but a sentence that is shared by one kind of task tends to stay.
+    """
+    kept = list(zip(parts, counts, strict=True))
+    while is_long(text := "".join(part for part, _ in kept).strip()):
+        most = max(count for _, count in kept)
+        rest = [(part, count) for part, count in kept if count < 0.8 * most]
+        if most < 2 or not any(part.strip() for part, _ in rest):
+            break
+        kept = rest
+    return text
+
+
+def embeddable(text: str) -> str:
+    """The text cut in the middle, to what an embedder reads: a question is often at the end."""
+    tokens = estimated_tokens(text)
+    return shorten(text, len(text) * _EMBEDDED_TOKENS // max(tokens, _EMBEDDED_TOKENS))

@@ -1,0 +1,101 @@
+"""What a lesson's words say: whether two make the same point, and whether one is worth sharing.
+
+This is done on words and not on vectors, to which "in cents" and "in dollars" look alike.
+"""
+
+import re
+import unicodedata
+
+_HAN = "\u3040-\u30ff\u3400-\u9fff"
+_TOKEN = re.compile(
+    rf"`[^`]+`|\"[^\"]+\"|(?<!\w)'[^']+'(?!\w)|[{_HAN}]"
+    rf"|(?:(?<!\w)-(?=\d))?[^\W{_HAN}]+(?:[.'][^\W{_HAN}]+)*|[<>=+*/%$#@^&|\[\]{{}}]"
+)
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# Words that can be dropped or swapped without changing what a lesson asks for. Nothing that
+# negates, counts, orders or points a direction belongs here.
+_FILLER = _words(
+    "a an the this that these those it its you your i my we our is are be been being am in as for "
+    "of always please remember note make sure ensure must should need needs needed have has "
+    "use uses used using give gives given provide provides provided express expressed specify "
+    "specified supply supplied important do does"
+)
+_CHINESE_FILLER = re.compile(
+    "请|务必|一定要|必须|应该|应当|需要|记得|记住|注意|始终|总是|确保|使用|的"
+)
+_NEGATIONS = _words("never don't doesn't avoid cannot can't shouldn't mustn't")
+_PLATITUDES = _words(
+    "to and or when before next time future more try again careful carefully check double verify "
+    "review read pay attention detail task question answer response instruction requirement "
+    "mistake error not correct correctly incorrect wrong right better think step by work "
+    "thoroughly understand was accepted end with final alone contain "
+    "what asked made submitting answering "
+    "仔 细 认 真 检 查 阅 读 题 目 答 案 错 误 正 确 不 对 下 次 要 再 更 加 小 心 避 免"
+)
+_CHATTER = re.compile(
+    r"^(?:sure|certainly|of course|okay|sorry|i apologi[sz]e|as an ai|好的|抱歉|当然)\b|[:：]$",
+    re.IGNORECASE,
+)
+_GIVES_ANSWER = re.compile(
+    r"\b(?:correct|right|final|expected) (?:answer|result|output) (?:here )?(?:is|was)"
+    r"[: ]+[\"'$\d-]|^the answer (?:is|was)\b|正确答案[是为]",
+    re.IGNORECASE,
+)
+
+
+def point_of(text: str) -> str:
+    """The same for wordings that differ only in filler, case, plurals or which clause is first."""
+    words = _content_words(text)
+    # Turning "before filtering, sort" about keeps its sense. Turning a list about does not.
+    if re.search("[,，、;/]", text) or not words:
+        return " ".join(words) or text.strip()
+    return min(" ".join(words[turn:] + words[:turn]) for turn in range(min(len(words), 100)))
+
+
+def is_specific(text: str, words: int = 1) -> bool:
+    """Whether it has this many words, numbers apart, beyond those that fit any mistake."""
+    telling = {word for word in _content_words(text) if word not in _PLATITUDES}
+    return sum(any(map(str.isalpha, word)) for word in telling) >= words
+
+
+def is_worth_sharing(lesson: str, answer: str) -> bool:
+    """False for a lesson that is empty, rambles, or only hands on the answer it was drawn from."""
+    words = _content_words(lesson)
+    rambles = _CHATTER.search(lesson) or (len(words) >= 12 and len(set(words)) < len(words) * 0.4)
+    return is_specific(lesson) and not rambles and not _copies(lesson, words, answer)
+
+
+def _copies(lesson: str, words: list[str], answer: str) -> bool:
+    copied = " ".join(words).replace(" ".join(_content_words(answer)), " ", 1) if answer else None
+    nothing_else = copied is not None and not is_specific(copied)
+    return nothing_else or bool(_GIVES_ANSWER.search(lesson))
+
+
+def _content_words(text: str) -> list[str]:
+    plain = _CHINESE_FILLER.sub(" ", unicodedata.normalize("NFKC", text).replace("’", "'"))
+    words: list[str] = []
+    after_filler = False
+    for token in _TOKEN.findall(plain):
+        word = _plain_form(token)
+        # "Remember to" points nowhere, but "dollars to cents" does.
+        is_filler = word in _FILLER or (word == "to" and after_filler)
+        after_filler = word in ("remember", "sure", "need", "have", "important")
+        if not is_filler:
+            words.append(word)
+    return words
+
+
+def _plain_form(token: str) -> str:
+    """Quoted text and names such as userId or USD stay as they are: their spelling is the point."""
+    if not token.replace("'", "").isalpha() or token[0] == "'" or not token[1:].islower():
+        return token.lower() if token in ("A", "I") else token
+    word = token.lower()
+    if word in _NEGATIONS:
+        return "not"
+    is_plural = len(word) > 3 and word.endswith("s") and not word.endswith(("ss", "us", "is"))
+    return word[:-1] if is_plural and word not in _FILLER else word

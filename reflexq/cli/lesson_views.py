@@ -1,0 +1,69 @@
+"""How lessons look in the terminal."""
+
+from collections.abc import Iterable, Sequence
+
+from rich.padding import Padding
+from rich.text import Text
+from rich.tree import Tree
+
+from reflexq.cli.story import labelled
+from reflexq.cli.summary import in_points
+from reflexq.cli.terminal import count, note, out, plain, print_json
+from reflexq.memory.lesson import Lesson, Source
+from reflexq.pipelines.text import shorten
+
+_STYLES = {"verified": "green", "pinned": "cyan", "retired": "red", "candidate": "yellow"}
+
+
+def print_lessons(found: Iterable[tuple[Lesson, float | None]], as_json: bool) -> None:
+    """Each lesson comes with its similarity, if it was searched for."""
+    printed = False
+    for lesson, similarity in found:
+        printed = True
+        if as_json:
+            print_json(
+                _as_json(lesson) | ({} if similarity is None else {"similarity": similarity})
+            )
+        else:
+            likeness = "" if similarity is None else f"  similarity {similarity:.2f}"
+            out.print(Text.assemble(_heading(lesson), (likeness, "dim")))
+            out.print(Padding(plain(shorten(lesson.summary, 500)), (0, 0, 0, 2), expand=False))
+    if not printed:
+        note("There are none.")
+
+
+def print_lesson(lesson: Lesson, sources: Sequence[Source], as_json: bool) -> None:
+    if as_json:
+        print_json(_as_json(lesson) | {"sources": [source.model_dump() for source in sources]})
+        return
+    counts = lesson.evidence
+    tree = Tree(_heading(lesson))
+    tree.add(labelled("Text", lesson.summary))
+    tree.add(labelled("Shown", f"{counts.passed:,} of {count(counts.shown, 'trial')} passed"))
+    withheld = f"{counts.withheld_passed:,} of {count(counts.withheld, 'trial')} passed"
+    tree.add(labelled("Withheld", withheld))
+    tree.add(labelled("Fixed", count(counts.fixes, "failure")))
+    if lesson.parents:
+        tree.add(labelled("Sums up", ", ".join(lesson.parents)))
+    for source in sources:
+        origin = f"From task {source.task_id} of {source.batch}" if source.batch else "Applies to"
+        branch = tree.add(labelled(origin, shorten(source.gist or source.task, 300)))
+        for label, text in (("Failure", source.failure), ("Worded", source.wording)):
+            if text:
+                branch.add(labelled(label, text))
+    out.print(tree)
+
+
+def _heading(lesson: Lesson) -> Text:
+    kind = "" if lesson.kind == "lesson" else f" {lesson.kind}"
+    effect = in_points(lesson.effect) if lesson.effect else "effect not measured"
+    return Text.assemble(
+        (f"{lesson.id}  ", "bold"),
+        (f"{lesson.state}{kind}", _STYLES[lesson.state]),
+        (f"  shown {lesson.evidence.shown:,}, {effect}", "dim"),
+    )
+
+
+def _as_json(lesson: Lesson) -> dict[str, object]:
+    effect = lesson.effect.model_dump() if lesson.effect else None
+    return lesson.model_dump(mode="json") | {"effect": effect}

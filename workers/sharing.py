@@ -1,0 +1,123 @@
+"""A step's dealings with the shared memory: what it is shown, and what it gives back."""
+
+from random import Random
+from typing import Any
+
+from redis import Redis
+
+from reflexq.memory.chroma import Chroma
+from reflexq.memory.credit import credit, credit_to_recall
+from reflexq.memory.effect import Experiment
+from reflexq.memory.embedder import Embedder
+from reflexq.memory.gist import embeddable
+from reflexq.memory.index import Index
+from reflexq.memory.learning import share_example, share_lessons
+from reflexq.memory.lesson import Lesson, Source
+from reflexq.memory.recall import recall_regardless, recall_relevant
+from reflexq.memory.store import LessonStore, namespaces
+from reflexq.memory.withholding import Recall, withhold
+from reflexq.pipelines.errors import Blocked, Unavailable
+from reflexq.pipelines.records import Run
+from reflexq.workers.leases import Address, Increment, Lease
+from reflexq.workers.ledger import batch_key
+from reflexq.workers.scouts import scout_or_step_aside
+from reflexq.workers.settings import Settings
+from reflexq.workers.status import RECALL_FIELDS
+
+
+class Sharing:
+    def __init__(self, redis: Redis, settings: Settings) -> None:
+        self._redis: Any = redis
+        self._embedder = Embedder(settings.embedder)
+        url = settings.chroma_url
+        self._index = Index(Chroma(url), self._embedder) if url else None
+
+    def recall(self, lease: Lease) -> Recall:
+        options = lease.options
+        if not options.recalls:
+            return Recall()
+        random = _random_for(lease)
+        try:
+            found = self._find(lease, random)
+        except Unavailable as error:
+            return Recall(error=str(error))
+        if found and options.withhold and options.shares_lessons:
+            return withhold(found, self._effect_so_far(lease), random)
+        return Recall(shown=tuple(found))
+
+    def scout(self, lease: Lease, recall: Recall) -> list[Address] | None:
+        """If the task steps aside for an unlike one, the steps to publish in its place."""
+        is_unfamiliar = not (lease.run.trials or recall.shown or recall.withheld or recall.error)
+        if not (is_unfamiliar and lease.options.sends_scouts and self._has_more(lease)):
+            return None
+        gist = self._store(lease).gist_of(lease.task.prompt)
+        return scout_or_step_aside(lease, *self._embedder.embed([embeddable(gist)]))
+
+    def checked(self, lease: Lease, run: Run) -> list[Increment]:
+        """Keeps a solved task as an example, and returns the evidence that the trial gave."""
+        if not lease.options.shares_lessons:
+            return []
+        store, batch = self._store(lease), batch_key(lease.address.batch)
+        share_example(store, run, _source(lease), lease.options)
+        return [
+            *((store.key(lesson), count) for lesson, count in credit(run)),
+            *((batch, RECALL_FIELDS[count]) for count in credit_to_recall(run)),
+        ]
+
+    def reflected(self, lease: Lease, texts: list[str]) -> tuple[list[str], list[Increment]]:
+        """Shares the lessons. Returns their ids, and the evidence that they start with."""
+        if not lease.options.shares_lessons:
+            return [], []
+        store, trials = self._store(lease), lease.run.trials
+        learned = share_lessons(store, texts, lease.run, _source(lease))
+        # One drawn from a pass tells of a change that is known to have fixed a failure.
+        credited = {lesson for lesson, count in credit(lease.run) if count == "fixes"}
+        proven = [lesson for lesson in learned if trials[-1].passed and lesson not in credited]
+        return learned, [(store.key(lesson), "fixes") for lesson in proven]
+
+    def index_everything(self) -> list[str]:
+        """Give Chroma the changes that no recall has asked for. Returns what stood in the way."""
+        obstacles = []
+        for namespace in namespaces(self._redis) if self._index else ():
+            try:
+                self._require_index().refresh(LessonStore(self._redis, namespace))
+            except (Blocked, Unavailable) as error:
+                obstacles.append(str(error))
+        return list(dict.fromkeys(obstacles))
+
+    def _find(self, lease: Lease, random: Random) -> list[Lesson]:
+        store, run, options = self._store(lease), lease.run, lease.options
+        if not options.searches:
+            return recall_regardless(store, run, options, random)
+        index = self._require_index()
+        if options.shares_lessons:
+            self._embedder.warm_up()
+        return recall_relevant(store, index, lease.task.prompt, run, options)
+
+    def _require_index(self) -> Index:
+        if self._index is None:
+            raise Blocked("Recall needs Chroma. Set REFLEXQ_CHROMA_URL on the actor workers.")
+        return self._index
+
+    def _effect_so_far(self, lease: Lease) -> Experiment:
+        counts = self._redis.hmget(batch_key(lease.address.batch), list(RECALL_FIELDS.values()))
+        return Experiment(**{k: int(n or 0) for k, n in zip(RECALL_FIELDS, counts, strict=True)})
+
+    def _has_more(self, lease: Lease) -> bool:
+        """With no task left to go ahead, it is not worth waiting for the embedder."""
+        admitted, total = self._redis.hmget(batch_key(lease.address.batch), "admitted", "total")
+        return bool(admitted != total)
+
+    def _store(self, lease: Lease) -> LessonStore:
+        return LessonStore(self._redis, lease.options.namespace)
+
+
+def _source(lease: Lease) -> Source:
+    return Source(task=lease.task.prompt, batch=lease.address.batch, task_id=lease.task.id)
+
+
+def _random_for(lease: Lease) -> Random:
+    """The same draws if the step is repeated, and in any batch that has the same seed."""
+    batch, row, step = lease.address
+    seed = lease.options.seed
+    return Random(f"{batch if seed is None else seed} {row} {step.trial}")
