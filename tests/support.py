@@ -27,7 +27,7 @@ def charges(count, start=1):
 def cashier(request):
     if request.model == "reflector":
         return f"Reflection: I sent dollars.\nLesson: {LESSON}"
-    dollars = int(re.search(r"Charge (\d+) dollars", request.text)[1])
+    dollars = int(re.findall(r"Charge (\d+) dollars", request.text)[-1])
     return str(dollars * 100 if LESSON in request.text else dollars)
 
 
