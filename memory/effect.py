@@ -3,13 +3,12 @@
 Raw pass rates only show how hard the tasks were. Withholding is random, so the gap is causal.
 """
 
-from math import sqrt
+from math import lgamma, log, pi, sqrt
 from statistics import NormalDist
 
 from reflexq.pipelines.records import Record
 
-# Evidence is looked at after every trial, so chance gets many tries: the bar is far above 1.96.
-_HARM_Z = 3.0
+_ODDS_OF_HARM = 20
 _HELP_Z = 2.0
 _FEWEST_TRIALS = 5
 
@@ -48,7 +47,18 @@ class Experiment(Record):
 
     @property
     def harms(self) -> bool:
-        return self._z() < -_HARM_Z
+        """Whether two pass rates explain the trials 20 times as well as any single rate can.
+
+        Evidence is looked at after every trial, which gives a fixed bar many tries at a false
+        alarm. This ratio is an e-value: if there is no harm, the chance that it ever reaches 20
+        is at most 1 in 20, however long the trials go on.
+        """
+        if self._z() >= 0:
+            return False
+        apart = _log_evidence(self.passed, self.shown)
+        apart += _log_evidence(self.withheld_passed, self.withheld)
+        together = _log_best_fit(self.passed + self.withheld_passed, self.shown + self.withheld)
+        return apart - together >= log(_ODDS_OF_HARM)
 
     @property
     def helps(self) -> bool:
@@ -66,3 +76,12 @@ class Experiment(Record):
         rates = [((passes + 1) / (trials + 2), trials + 2) for passes, trials in sides]
         variance = sum(rate * (1 - rate) / trials for rate, trials in rates)
         return rates[0][0] - rates[1][0], sqrt(variance)
+
+
+def _log_evidence(passes: int, trials: int) -> float:
+    """The likelihood of the outcomes, averaged over all pass rates with Jeffreys's prior."""
+    return lgamma(passes + 0.5) + lgamma(trials - passes + 0.5) - lgamma(trials + 1) - log(pi)
+
+
+def _log_best_fit(passes: int, trials: int) -> float:
+    return sum(count * log(count / trials) for count in (passes, trials - passes) if count)
