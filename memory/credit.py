@@ -33,10 +33,10 @@ def _counts(trial: Trial, *, is_shown: bool) -> list[str]:
 
 
 def _fixers(run: Run) -> list[str]:
-    """The lessons that were new to a trial which then got past the failure before it."""
+    """The lessons that were new to a trial which then passed, or scored more than the last."""
     fixers: list[str] = []
     for before, after in pairwise(run.trials):
-        if after.passed or after.feedback != before.feedback:
+        if after.passed or (after.score or 0) > (before.score or 0):
             fixers += before.learned
             fixers += [lesson for lesson in after.lessons if lesson not in before.lessons]
     return list(dict.fromkeys(fixers))
