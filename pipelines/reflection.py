@@ -24,6 +24,18 @@ _LABEL = re.compile(
     rf"|(?<=[.!?] |.[。！？])\**{_NAME}\**[:：]\**",
     re.IGNORECASE | re.MULTILINE,
 )
+_FENCED = re.compile(r"```(?![^`\n]+```[ \t]*\w).*?(?:```|\Z)", re.DOTALL)
+_AFTERWORD = re.compile(
+    r"\n\s*\n|\n[ \t*#]*(?:(?:\w+ )?(?:answer|code|query|solution)|\w{0,4}答案)\**[:：]",
+    re.IGNORECASE,
+)
+_NO_LESSON = re.compile(
+    r"\W*(?:none|null|n/?a|nothing|not applicable|(?:there (?:is|are) )?no(?: \w+)? lessons?"
+    r"|无|暂无|没有)?(?: (?:needed|new|here|learn(?:ed|t)|to learn|to add))*\W*",
+    re.IGNORECASE,
+)
+# Stands for the text that the token limit took. It is a noncharacter, which no reply holds.
+_LOST = "\uffff"
 
 
 class Reflection(NamedTuple):
@@ -31,16 +43,21 @@ class Reflection(NamedTuple):
     lessons: list[str]
 
 
-def read_reflection(reply: str) -> Reflection:
-    """Understands labelled lines and JSON. A reply in plain text is both reflection and lesson."""
-    text, lessons = _from_json(reply) or _from_labels(reply) or (reply, [reply])
-    bounded = [lesson for lesson in dict.fromkeys(map(bound_lesson, lessons)) if lesson][
-        :MAX_LESSONS
-    ]
+def read_reflection(reply: str, cut_off: bool = False) -> Reflection:
+    """Understands labelled lines and JSON. A reply in plain text is both reflection and lesson.
+
+    If the reply was `cut_off`, a lesson that runs to its end is unfinished, and is not given.
+    """
+    reply += _LOST if cut_off else ""
+    text, drafts = _from_json(reply) or _from_labels(reply) or (reply, [reply])
+    finished = [prose for prose in map(_prose, drafts) if _LOST not in prose]
+    distinct = dict.fromkeys(map(bound_lesson, finished))
+    lessons = [lesson for lesson in distinct if not _NO_LESSON.fullmatch(lesson)][:MAX_LESSONS]
     # The retry is shown the lessons as part of its reflection, so a pass is evidence for them.
-    unsaid = [lesson for lesson in bounded if lesson not in " ".join(text.split())]
-    text = " ".join([well_formed(text).strip(), *unsaid]).strip()
-    return Reflection(shorten(text, MAX_REFLECTION_CHARACTERS), bounded)
+    unsaid = [lesson for lesson in lessons if lesson not in " ".join(text.split())]
+    text = " ".join([text.strip(), *unsaid]).strip() or (reply if cut_off else "")
+    text = well_formed(text.replace(_LOST, "")).strip()
+    return Reflection(shorten(text, MAX_REFLECTION_CHARACTERS), lessons)
 
 
 def bound_lesson(text: str) -> str:
@@ -54,6 +71,19 @@ def bound_lesson(text: str) -> str:
         return line
     stops = [stop.end() for stop in _SENTENCE_END.finditer(line) if end // 2 <= stop.end() <= end]
     return line[: stops[-1] if stops else end].rstrip()
+
+
+def _prose(draft: str) -> str:
+    """Without fenced blocks, which hold one task's answer, or the words that lead up to them."""
+    return " ".join(map(_without_lead_in, _FENCED.split(draft)))
+
+
+def _without_lead_in(text: str) -> str:
+    """Such as "Here is the corrected query:". If that is all there is, nothing is left."""
+    if not text.rstrip(" \t\r\n*").endswith((":", "：")):
+        return text
+    stops = [stop.end() for stop in _SENTENCE_END.finditer(text)]
+    return text[: max([*stops, text.rstrip().rfind("\n"), 0])]
 
 
 def _from_json(reply: str) -> Reflection | None:
@@ -82,6 +112,7 @@ def _from_labels(reply: str) -> Reflection | None:
         if label[1] or label[2]:
             reflections.append(body)
         else:
-            lessons += _BULLET.split(body) if _BULLET.match(body) else [body]
+            items = _BULLET.split(body) if _BULLET.match(body) else [body]
+            lessons += [_AFTERWORD.split(item)[0] for item in items]
     text = "\n".join(reflections) or reply[: labels[0].start()]
     return Reflection(text, lessons or [text])

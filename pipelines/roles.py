@@ -67,12 +67,14 @@ def evaluate(task: Task, run: Run, context: CheckContext) -> Run:
 
 
 def reflect(task: Task, run: Run, options: Options, ask: Ask) -> Reflection:
-    return read_reflection(ask(reflector_prompt(task, run, options)).answer)
+    reply = ask(reflector_prompt(task, run, options))
+    return read_reflection(reply.answer, reply.cut_off)
 
 
 def sum_up(lessons: Sequence[str], options: Options, ask: Ask) -> str | None:
     """One principle behind related lessons."""
-    found = read_reflection(ask(render("principle", options, lessons=lessons)).answer).lessons
+    reply = ask(render("principle", options, lessons=lessons))
+    found = read_reflection(reply.answer, reply.cut_off).lessons
     return found[0] if found else None
 
 
