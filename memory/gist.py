@@ -30,6 +30,12 @@ def mark(sentence: str) -> str:
     return digest(sentence.strip())
 
 
+def holds_all_of(text: str, other: str) -> bool:
+    """Whether every sentence of the other is one of this text's, whatever its case and spacing."""
+    ours, theirs = ({" ".join(s.casefold().split()) for s in sentences(t)} for t in (text, other))
+    return theirs - {""} <= ours
+
+
 def common_sentences(tasks: Iterable[str]) -> Counter[str]:
     """How many of the long tasks hold each sentence, by its mark."""
     long = [task for task in set(tasks) if is_long(task)]

@@ -18,6 +18,7 @@ from reflexq.memory.gist import embeddable
 from reflexq.memory.keys import View, run_script
 from reflexq.memory.lesson import Source, digest
 from reflexq.memory.store import LessonStore
+from reflexq.memory.vectors import vectors_of
 from reflexq.pipelines.errors import Blocked, Unavailable
 
 VIEWS: tuple[View, ...] = get_args(View)
@@ -97,7 +98,8 @@ class Index:
             self._chroma.delete(collection, stale)
         if added:
             ids, texts, sources = zip(*added, strict=True)
-            vectors = self.embedder.embed([_embedded(view, source) for source in sources])
+            entries = zip(texts, map(Source.model_validate_json, sources), strict=True)
+            vectors = vectors_of(self.embedder, view, list(entries))
             store.redis.hsetnx(f"{store.prefix}settings", "embedder", self.embedder.name)
             self._chroma.add(collection, ids, vectors, texts)
         if stale or added:
@@ -133,8 +135,3 @@ class Index:
 def _name_of(store: LessonStore, view: View, embedder: str) -> str:
     """A collection for each, because filters are slow and two embedders' vectors must not mix."""
     return f"reflexq-{digest(store.namespace)}-{view}-{digest(embedder)}"
-
-
-def _embedded(view: View, stored_source: str) -> str:
-    source = Source.model_validate_json(stored_source)
-    return embeddable((source.failure if view == "failures" else source.gist) or source.task)

@@ -4,16 +4,19 @@ from collections.abc import Iterable, Sequence
 from random import Random
 from typing import NamedTuple
 
+from reflexq.memory.gist import holds_all_of
 from reflexq.memory.index import Index
 from reflexq.memory.keys import View, lesson_of
 from reflexq.memory.lesson import Lesson, example_id
 from reflexq.memory.store import LessonStore, tells_apart
+from reflexq.memory.vectors import BLEND_LIKENESS
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Run
 from reflexq.pipelines.text import estimated_tokens
 
 # One lesson can have many entries, and some lessons found will be left out.
 _FETCHED = 48
+_MOST_FETCHED = 3072
 _SPARE_EXAMPLES = 3
 # A lesson this much less similar than the best one is probably about another kind of task.
 _MARGIN = 0.15
@@ -31,9 +34,14 @@ def matches(
 ) -> list[Match]:
     """Nearest first, each lesson once. Raises `Unavailable` if Chroma is down."""
     similarity: dict[str, float] = {}
-    for entry in index.search(store, view, text, fetched):
-        if entry.similarity >= floor:
-            similarity.setdefault(lesson_of(entry.id), entry.similarity)
+    near = [
+        entry for entry in index.search(store, view, text, fetched) if entry.similarity >= floor
+    ]
+    for entry in near:
+        similarity.setdefault(lesson_of(entry.id), entry.similarity)
+    if len(near) == fetched < _MOST_FETCHED and view != "examples" and len(similarity) < 4:
+        # A few lessons with many sources, retired ones perhaps, have crowded out the rest.
+        return matches(store, index, view, text, floor, 8 * fetched)
     return [Match(lesson, similarity[lesson.id]) for lesson in store.get(similarity).values()]
 
 
@@ -50,7 +58,7 @@ def recall_relevant(
     if options.max_lessons:
         if failure and tells_apart(failure):
             lessons += chosen("failures", failure, _SAME_FAILURE)
-        lessons += chosen("tasks", gist, options.min_similarity)
+        lessons += chosen("tasks", gist, options.min_similarity * BLEND_LIKENESS)
     distinct = list({lesson.id: lesson for lesson in lessons}.values())[: options.max_lessons]
     return _within_budget([*distinct, *_examples(store, index, task, gist, options)], options)
 
@@ -67,7 +75,7 @@ def recall_regardless(
 def choose(nearest_first: Sequence[Match]) -> list[Lesson]:
     """Of the lessons near the best match, the proven ones; candidates only if there are none.
 
-    A principle sums up proven lessons, so it gets its turn beside them, or it never would.
+    A principle sums up proven lessons, so it goes second among them, or it would never get a turn.
     """
     if not nearest_first:
         return []
@@ -76,9 +84,9 @@ def choose(nearest_first: Sequence[Match]) -> list[Lesson]:
     pinned = [lesson for lesson, _ in nearest_first if lesson.state == "pinned"]
     verified = [lesson for lesson in near if lesson.state == "verified"]
     candidates = [lesson for lesson in near if lesson.state == "candidate"]
-    if pinned or verified:
-        candidates = [lesson for lesson in candidates if lesson.kind == "principle"]
-    return pinned + verified + candidates
+    principles = [lesson for lesson in candidates if lesson.kind == "principle"]
+    best = verified if pinned or verified else [c for c in candidates if c.kind != "principle"]
+    return pinned + best[:1] + principles[:1] + best[1:]
 
 
 def _examples(
@@ -93,7 +101,8 @@ def _examples(
         example
         for example, _ in found
         if example.id != example_id(task)
-        and (example.question or "").split() != gist.split()
+        and not holds_all_of(task, example.question or "")
+        and not holds_all_of(example.question or "", gist)
         and example.state != "retired"
     ]
     return others[: options.max_examples]
