@@ -4,36 +4,35 @@ import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from reflexq.pipelines.checks.standing import Standing, rejects, standing_after
+
 _OPENING = re.compile(
     r"(?P<before>[^`]*?)(?P<marks>`{3,}+|~{3,}+)[ \t]*+(?P<language>[\w+#-]*+)(?P<rest>.*)"
 )
 _SPAN = re.compile(r"(?<!`)(`{1,3})(?!`)([^`]+)\1(?!`)")
-_CORRECTION = re.compile(
-    r"\b(?:correct(?:ed)?|fixed|revised|updated|final)\b(?!.*\b(?:output|result))"
-    r"|修正|修改后|更正|正确的|最终(?!结果|输出)",
-    re.IGNORECASE,
-)
 _SPAN_LANGUAGE = re.compile(r"\A(?:python3?|py|sql|sqlite|json)\s+", re.IGNORECASE)
 
 
 class Fence(NamedTuple):
     language: str
     text: str
-    is_correction: bool
-    """The sentence before it presents it as the corrected or final version."""
+    standing: Standing = Standing.PLAIN
 
 
 def fences(reply: str) -> list[Fence]:
     """Every fenced block that holds something, in order. The last may be unclosed."""
     lines = iter(reply.replace("\r\n", "\n").split("\n"))
-    found, lead = [], ""
+    found: list[Fence] = []
+    lead = ""
     for line in lines:
         if (opening := _OPENING.fullmatch(line)) and _opens(opening):
-            is_correction = bool(_CORRECTION.search(f"{lead} {opening['before']}"[-200:]))
+            standing = standing_after(f"{lead} {opening['before']}")
             text = "\n".join(_body(opening, lines))
-            found.append(Fence(opening["language"].lower(), text, is_correction))
+            found.append(Fence(opening["language"].lower(), text, standing))
             lead = ""
         elif line.strip():
+            if found and not lead and rejects(line):
+                found[-1] = found[-1]._replace(standing=Standing.QUOTED)
             lead = line
     return [fence for fence in found if fence.text.strip()]
 
@@ -45,10 +44,10 @@ def fenced(reply: str, languages: Collection[str]) -> list[Fence]:
 
 def likeliest_first(blocks: list[Fence]) -> list[str]:
     """Models give the answer first and examples after, unless they go on to correct it."""
-    corrections = [block for block in reversed(blocks) if block.is_correction]
-    others = [block for block in blocks if not block.is_correction]
-    others.sort(key=lambda block: not block.language)
-    return [block.text for block in corrections + others]
+    finals = [block for block in reversed(blocks) if block.standing is Standing.FINAL]
+    others = [block for block in blocks if block.standing is not Standing.FINAL]
+    others.sort(key=lambda block: (block.standing is Standing.QUOTED, not block.language))
+    return [block.text for block in finals + others]
 
 
 def spans(reply: str) -> list[str]:

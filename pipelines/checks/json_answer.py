@@ -8,7 +8,9 @@ from contextlib import suppress
 
 from pydantic import JsonValue
 
-from reflexq.pipelines.checks.fences import fenced, likeliest_first, spans
+from reflexq.pipelines.checks.answer_tags import tagged
+from reflexq.pipelines.checks.fences import Fence, fenced, likeliest_first, spans
+from reflexq.pipelines.checks.standing import Standing, standing_after
 from reflexq.pipelines.text import shorten, well_formed
 
 MAX_DEPTH = 40
@@ -34,6 +36,7 @@ _OPENING = re.compile(
     r"""\{\s*+(?:["'}/]|\w++\s*+:|\Z)"""
     r"""|\[\s*+(?:["'\[\]{/]|-?\d|(?:true|false|null|True|False|None)\b|\Z)"""
 )
+_SCHEMA = re.compile(r'"\$schema"\s*+:|"type"\s*+:\s*+"object"')
 _CITATION = re.compile(r"\[\d+\]")
 
 
@@ -45,7 +48,10 @@ def extract_json(reply: str, schema: object = None) -> JsonValue:
     """The value that the reply gives. A copy of `schema` beside it is passed over."""
     with suppress(NoJson):
         return _load(reply)
-    for text in _candidates(reply)[:_MAX_ATTEMPTS]:
+    candidates = _candidates(reply)
+    wants_schema = _asks_for_schema(schema)
+    candidates.sort(key=lambda text: _is_schema(text) != wants_schema)
+    for text in candidates[:_MAX_ATTEMPTS]:
         try:
             if (value := _load(text)) != schema or not schema:
                 return value
@@ -56,26 +62,45 @@ def extract_json(reply: str, schema: object = None) -> JsonValue:
     raise NoJson("The answer holds no JSON. Reply with the JSON alone.")
 
 
+def _asks_for_schema(schema: object) -> bool:
+    rules = [schema.get("required"), schema.get("properties")] if isinstance(schema, dict) else []
+    return any(isinstance(names, list | dict) and "properties" in names for names in rules)
+
+
+def _is_schema(text: str) -> bool:
+    return '"properties"' in text and bool(_SCHEMA.search(text))
+
+
 def _candidates(reply: str) -> list[str]:
-    found = []
-    for block in likeliest_first(fenced(reply, _LANGUAGES)):
-        found += _bracketed(block) or [block]
-    return found + (_bracketed(reply) or spans(reply)[-1:])
+    """The texts that may be the reply's JSON, the likeliest first."""
+    inside = (tagged(reply) or "").strip()
+    if inside and (found := _bracketed(inside)):
+        return found
+    blocks = fenced(reply, _LANGUAGES)
+    found = _pieces(blocks) + (_bracketed(reply) or spans(reply)[-1:])
+    quoted = set(_pieces([block for block in blocks if block.standing is Standing.QUOTED]))
+    return ([inside] if inside else []) + sorted(found, key=quoted.__contains__)
+
+
+def _pieces(blocks: list[Fence]) -> list[str]:
+    return [piece for text in likeliest_first(blocks) for piece in _bracketed(text) or [text]]
 
 
 def _bracketed(text: str) -> list[str]:
-    """The outermost objects and arrays, the longest first."""
-    return sorted(_outermost(text), key=len, reverse=True)
+    """The outermost objects and arrays, by their standing and then the longest first."""
+    found = sorted(_outermost(text), key=lambda one: (one.standing, len(one.text)), reverse=True)
+    return [one.text for one in found]
 
 
-def _outermost(text: str) -> Iterator[str]:
+def _outermost(text: str) -> Iterator[Fence]:
     position = 0
     while opening := _OPENING.search(text, position):
+        lead = text[position : opening.start()]
         start, position = opening.start(), _end(text, opening.start())
         before = text[max(start - 4, 0) : start].rstrip(" *`")
         in_sentence = bool(before) and not before.endswith((":", "：", "\n", "是", "is"))
         if not (in_sentence and _CITATION.fullmatch(text, start, position)):
-            yield text[start:position]
+            yield Fence("", text[start:position], standing_after(lead))
 
 
 def _end(text: str, start: int) -> int:

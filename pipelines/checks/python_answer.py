@@ -4,6 +4,7 @@ import ast
 import re
 from textwrap import dedent
 
+from reflexq.pipelines.checks.answer_tags import tagged
 from reflexq.pipelines.checks.fences import Fence, likeliest_first
 from reflexq.pipelines.checks.python_blocks import blocks, inline_code
 from reflexq.pipelines.checks.python_prompt import PromptCode, Signature
@@ -14,6 +15,7 @@ from reflexq.pipelines.checks.python_source import (
     needed_names,
     parse,
 )
+from reflexq.pipelines.checks.standing import Standing
 
 _FUTURE = re.compile(r"^from __future__ import .*\n?", re.MULTILINE)
 _IMPORTS, _ASSIGNS, _DEFINES = 1, 2, 3
@@ -22,12 +24,15 @@ _IMPORTS, _ASSIGNS, _DEFINES = 1, 2, 3
 def extract_code(reply: str, prompt: str = "", setup: str = "", tests: str = "") -> str | None:
     """The reply's code, with what it needs from the prompt. None if the reply has no code."""
     given, tested = defined_names(setup), needed_names(tests)
-    found = _blocks_of(reply, given)
+    inside = None if parse(reply) else tagged(reply)
+    found = _blocks_of(inside or "", given) or _blocks_of(reply, given)
     if not found:
         return None
     context = PromptCode(prompt, given)
     signature = context.signature(tested)
-    texts = [dedent(block.text) for block in found]
+    # The last definition wins, so those that the reply only quotes go first.
+    ordered = sorted(found, key=lambda block: block.standing is not Standing.QUOTED)
+    texts = [dedent(block.text) for block in ordered]
     if signature and (body := _body(found, signature)):
         code = _joined([*_suppliers(texts, needed_names(body)), body])
     elif suppliers := _suppliers(texts, tested - given):
@@ -43,7 +48,7 @@ def _blocks_of(reply: str, given: set[str]) -> list[Fence]:
     if not any("\n" in block.text or parse(dedent(block.text)) for block in found) and (
         code := inline_code(reply, given)
     ):
-        return [Fence("", code, is_correction=False)]
+        return [Fence("", code)]
     return found
 
 

@@ -30,9 +30,9 @@ def blocks(text: str) -> list[Fence]:
     """The stretches of the text that are meant as Python, in order. They may not parse."""
     text = text.replace("\r\n", "\n")
     if (tree := parse(dedent(text))) and does_something(tree):
-        return [Fence("", text, is_correction=False)]
+        return [Fence("", text)]
     marked = [block for block in fenced(text, _LANGUAGES) if _is_code(block)]
-    return marked or [Fence("", run, is_correction=False) for run in _runs_of_code(text)]
+    return marked or [Fence("", run) for run in _runs_of_code(text)]
 
 
 def inline_code(reply: str, callable_names: set[str]) -> str | None:

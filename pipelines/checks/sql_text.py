@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
+from reflexq.pipelines.checks.answer_tags import tagged
 from reflexq.pipelines.checks.fences import fenced, likeliest_first, spans
+from reflexq.pipelines.checks.standing import Standing, standing_after
 
 _LANGUAGES = {"sql", "sqlite", "sqlite3", "mysql", "postgres", "postgresql", "psql", "tsql"}
 _TOKEN = re.compile(
@@ -33,6 +35,9 @@ _STARTS = (
     re.compile(rf"(?<![A-Za-z_])(?P<sql>{_STATEMENT})"),
     re.compile(rf"(?:^|[:：]|\bis)[ \t]*+(?P<sql>{_STATEMENT})", re.MULTILINE | re.IGNORECASE),
 )
+_INTRODUCED = re.compile(rf"(?:[:：]\s*+|(?<!`)(?P<tick>`))(?={_READS})")
+_MAX_CORRECTIONS = 5
+_TERMINATORS = (";", "；", "。")
 _CLAUSES = (
     "select|from|where|group|order|having|limit|offset|join|inner|left|right|full|cross|natural"
     "|on|using|and|or|union|intersect|except|window|case|when|then|else|end|as"
@@ -50,12 +55,7 @@ class Comparison(NamedTuple):
 
 def extract_query(reply: str) -> str | None:
     """The statement that the reply gives. It need not be valid, nor only read."""
-    blocks = likeliest_first(fenced(reply, _LANGUAGES))
-    for starts in (_READ, _ANY):
-        for block in blocks:
-            if starts.match(statement := _from_first_token(block)):
-                return _statement(statement)
-    return _from_prose(reply) or (blocks[0].strip() if blocks else None)
+    return _query_in(tagged(reply) or "") or _query_in(reply)
 
 
 def is_ordered(query: str) -> bool:
@@ -82,6 +82,34 @@ def comparisons(query: str) -> Iterator[Comparison]:
             column = None
 
 
+def _query_in(reply: str) -> str | None:
+    marked = fenced(reply, _LANGUAGES)
+    is_settled = any(block.standing is Standing.FINAL for block in marked)
+    if not is_settled and (corrected := _correction_in_prose(reply)):
+        return corrected
+    blocks = likeliest_first(marked)
+    for starts in (_READ, _ANY):
+        for block in blocks:
+            if starts.match(statement := _from_first_token(block)):
+                return _statement(statement)
+    return _from_prose(reply) or (blocks[0].strip() if blocks else None)
+
+
+def _correction_in_prose(reply: str) -> str | None:
+    for start in reversed(list(_INTRODUCED.finditer(reply))[-_MAX_CORRECTIONS:]):
+        lead = reply[max(start.start() - 200, 0) : start.start()].rpartition("\n")[2]
+        # The cue must be close: an explanation may say "final" and then quote a subquery.
+        cues = {standing_after(lead), standing_after(" ".join(lead.split()[-3:]))}
+        if "--" in lead or cues != {Standing.FINAL}:
+            continue
+        rest = reply[start.end() :]
+        query, _, after = rest.partition("`") if start["tick"] else (_before_prose(rest), "", "")
+        # A few words in backticks, such as `SELECT DISTINCT`, mend a query but are not one.
+        if re.search(r"\bFROM\b", query, re.IGNORECASE) and not re.match(r",? \w", after):
+            return _statement(query).rstrip(".")
+    return None
+
+
 def _tokens(text: str) -> Iterator[re.Match[str]]:
     return (token for token in _TOKEN.finditer(text) if not token["comment"])
 
@@ -92,13 +120,22 @@ def _from_first_token(text: str) -> str:
 
 
 def _statement(text: str) -> str:
-    """Up to the first semicolon. A write after it is kept, so that it fails the check."""
-    ends = [token.end() for token in _tokens(text) if token[0] == ";"]
-    for end in ends:
-        following = _from_first_token(text[end : end + 500])
-        if _ANY.match(following) and not _READ.match(following):
-            return text.strip()
-    return text[: ends[0] - 1].strip() if ends else text.strip()
+    """The first statement, or a later one that a comment calls its correction.
+
+    A write after it is kept, so that it fails the check.
+    """
+    ends = [token.end() for token in _tokens(text) if token[0] in _TERMINATORS]
+    start, stop = 0, ends[0] if ends else len(text) + 1
+    for end, next_end in pairwise([*ends, len(text) + 1]):
+        after = text[end : end + 500]
+        following = _from_first_token(after)
+        comment = after.removesuffix(following)
+        if _READ.match(following):
+            if standing_after(comment) is Standing.FINAL:
+                start, stop = end + len(comment), next_end
+        elif _ANY.match(following):
+            return _TOKEN.sub(lambda token: ";" if token[0] == "；" else token[0], text).strip()
+    return text[start : stop - 1].strip()
 
 
 def _from_prose(reply: str) -> str | None:
@@ -108,7 +145,7 @@ def _from_prose(reply: str) -> str | None:
             return _statement(max(quoted, key=len))
     for pattern in _STARTS:
         if start := pattern.search(reply):
-            return _statement(_before_prose(reply[start.start("sql") :])).rstrip(".。")
+            return _statement(_before_prose(reply[start.start("sql") :])).rstrip(".")
     return None
 
 

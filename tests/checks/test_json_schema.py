@@ -81,6 +81,37 @@ def test_a_copy_of_the_schema_is_not_taken_for_the_answer():
     assert check(schema, f'Given {json.dumps(schema)}, I say {{"a": 1}}').value == {"a": 1}
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        "Schema:\n```json\n{other}\n```\nAnswer:\n```json\n{given}\n```",
+        "**Schema**\n```json\n{other}\n```\n```\n{given}\n```",
+        "Here is the schema:\n```json\n{other}\n```\nAnd the data: {given}",
+        "Schema: {other}\nAnswer: {given}",
+        "Input:\n```json\n{other}\n```\nOutput:\n```json\n{given}\n```",
+        "The JSON that fits the schema:\n```json\n{given}\n```\nOr:\n```json\n{other}\n```",
+        "```json\n{other}\n```\n<answer>{given}</answer>",
+        '```json\n{{"type": "object", "properties": {{}}}}\n```\n```json\n{given}\n```',
+    ],
+)
+@pytest.mark.parametrize(("given", "other"), [({"a": 1}, {"a": "int"}), ({"a": "x"}, {"a": 100})])
+def test_the_answer_is_judged_and_not_the_json_quoted_beside_it(form, given, other):
+    reply = form.format(given=json.dumps(given), other=json.dumps(other))
+    verdict = check({"properties": {"a": {"type": "integer"}}}, reply)
+    assert (verdict.value, verdict.passed) == (given, given == {"a": 1})
+
+
+def test_a_schema_can_be_the_answer():
+    wanted = {"type": "object", "properties": {}}
+    reply = f"Schema:\n```json\n{json.dumps(wanted)}\n```\nIt fits:\n```json\n{{}}\n```"
+    assert check({"required": ["properties"]}, reply).value == wanted
+
+
+def test_answer_tags_within_a_string_are_data():
+    value = {"a": "Write <answer>5</answer>"}
+    assert extract_json(f"Here:\n{json.dumps(value)}") == value
+
+
 def test_a_lone_surrogate_does_not_reach_the_value():
     assert check({}, '["\\ud800"]').value == ["\ufffd"]
 

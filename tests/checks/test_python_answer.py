@@ -40,6 +40,9 @@ BODY = "    for n in numbers[:1]:\n        total = half(n)\n    return total + h
         f"```python\n{ADD}\n```\nUse:\n```python\nfrom solution import add\nadd(input())\n```",
         f"```python\n{ADD}\n```\n```python\n>>> add(1, 2)\n3\n```",
         f"```python\ndef add(a, b):\n    return a - b\n```\nNo:\n```python\n{ADD}\n```",
+        f"```python\n{ADD}\n```\nThe original code:\n```python\ndef add(a, b):\n    return 0\n```",
+        f"<answer>{ADD}</answer>",
+        f"```python\n{ADD}\n```\n<answer>3</answer>",
         f"```python\n{ADD}\n```\nIts form is:\n```python\ndef add(a, b): ...\n```",
     ],
 )

@@ -55,6 +55,42 @@ def test_the_query_is_found_as_models_write_it(reply):
     assert extract_query(reply) == "SELECT a\nFROM t"
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        "You ran:\n```sql\n{wrong}\n```\nbut it should be:\n```sql\n{right}\n```",
+        "```sql\n{wrong}\n```\nUse this instead:\n```\n{right}\n```",
+        "Instead of:\n```sql\n{wrong}\n```\nwrite:\n```sql\n{right}\n```",
+        "This is not correct:\n```sql\n{wrong}\n```\nTry:\n```sql\n{right}\n```",
+        "```sql\n{wrong}\n```\nThis query is wrong. Try:\n```sql\n{right}\n```",
+        "**Original query:**\n```sql\n{wrong}\n```\n**New query:**\n```sql\n{right}\n```",
+        "```sql\n{wrong}\n```\n应该改为：\n```sql\n{right}\n```",
+        "```sql\n{right}\n```\nMy previous query was:\n```sql\n{wrong}\n```",
+        "```sql\n{right}\n```\nIf you want b, use this instead:\n```sql\n{wrong}\n```",
+        "```sql\n{right}\n```\nThe output should be:\n```sql\n{wrong}\n```",
+        "```sql\n-- Wrong\n{wrong};\n-- Corrected\n{right};\n```",
+        "```sql\n{wrong}\n```\nIt should be `{right}`.",
+        "```sql\n{right}\n```\nThe final `{wrong}` picks the rows.",
+        "```sql\n{right}\n```\nIt finds the correct rows, unlike the narrower `{wrong}`.",
+        "`{wrong}` should be `{right}`.",
+        "{wrong}\n\nshould be:\n\n{right}",
+        "I tried {wrong}.\n<answer>{right}</answer>",
+        "{right}；",
+        "```sql\n{right}；\n```",
+        "```sql\n{right}。\n```",
+        "{right}；这样就可以了。",
+    ],
+)
+def test_the_query_is_the_one_that_the_reply_stands_by(form):
+    right = "SELECT a FROM t WHERE b = '；。'"
+    assert extract_query(form.format(right=right, wrong=f"{right} AND c = 1")) == right
+
+
+def test_a_comment_within_a_query_does_not_start_another():
+    query = "WITH x AS (SELECT 1)\n-- Final query:\nSELECT * FROM x"
+    assert extract_query(query) == extract_query(f"```sql\n{query}\n```") == query
+
+
 @settings(max_examples=60)
 @given(
     st.text(st.sampled_from("a ;'\"-/*()中")),
@@ -114,6 +150,7 @@ def test_feedback_is_specific_and_quotes_none_of_the_references_rows(sql, answer
         "DELETE FROM city",
         "WITH x AS (SELECT 1) DELETE FROM city",
         f"{TEXAS}; DROP TABLE city",
+        f"{TEXAS}；DROP TABLE city",
         "PRAGMA user_version = 5",
         "ATTACH '{folder}/other.db' AS other",
         "VACUUM INTO '{folder}/copy.db'",
