@@ -11,9 +11,11 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field, field_validator
 
 from reflexq.pipelines.checks.base import Check, CheckContext, failed, passed
+from reflexq.pipelines.checks.explanation import first_sentence, without_explanation
+from reflexq.pipelines.checks.mentions import mentions
 from reflexq.pipelines.checks.normal_form import tokens
 from reflexq.pipelines.checks.numbers import final_number, lone_number
-from reflexq.pipelines.checks.stated_answer import first_sentence, stated_answer
+from reflexq.pipelines.checks.stated_answer import opening_sentence, stated_answer
 from reflexq.pipelines.errors import InputError, did_you_mean
 from reflexq.pipelines.task import Task, Verdict
 from reflexq.pipelines.text import shorten
@@ -110,7 +112,7 @@ def _number(reply: str, reference: str) -> Verdict:
 
 
 def _contains(reply: str, reference: str) -> Verdict:
-    if f" {' '.join(tokens(reference))} " in f" {' '.join(tokens(reply))} ":
+    if mentions(reply, reference) or _normalized(reply, reference).passed:
         return passed(reply)
     return failed("The answer does not contain what was asked for.", reply)
 
@@ -133,8 +135,16 @@ def _f1(reply: str, reference: str, threshold: float) -> Verdict:
 
 def _readings(reply: str) -> list[str]:
     """What the reply may be giving as its answer, the likeliest first."""
-    stated = stated_answer(reply)
-    return [stated, first_sentence(stated), reply] if stated else [reply]
+    if stated := stated_answer(reply):
+        return [*_shortenings(stated), reply]
+    # Feedback quotes the first reading, and an opening may be only a greeting.
+    opening = opening_sentence(reply)
+    return [reply, *_shortenings(opening)] if opening else [reply]
+
+
+def _shortenings(stated: str) -> list[str]:
+    texts = [stated, first_sentence(stated)]
+    return list(dict.fromkeys([*texts, *map(without_explanation, texts)]))
 
 
 def _undecorated(reading: str) -> str:

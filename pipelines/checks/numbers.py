@@ -2,26 +2,69 @@
 
 import re
 from fractions import Fraction
+from math import prod
 from typing import NamedTuple
+from unicodedata import normalize
 
+from reflexq.pipelines.checks.denial import is_denied
+from reflexq.pipelines.checks.explanation import first_sentence, without_explanation
 from reflexq.pipelines.checks.normal_form import plain, unwrapped
-from reflexq.pipelines.checks.stated_answer import first_sentence, stated_answer
+from reflexq.pipelines.checks.stated_answer import (
+    highlighted_answer,
+    marked_answer,
+    opening_sentence,
+)
 
+_SCALES = {
+    **dict.fromkeys(("hundred", "百"), 10**2),
+    **dict.fromkeys(("thousand", "k", "千"), 10**3),
+    **dict.fromkeys(("万", "萬"), 10**4),
+    **dict.fromkeys(("million", "m"), 10**6),
+    **dict.fromkeys(("亿", "億"), 10**8),
+    **dict.fromkeys(("billion", "bn", "b"), 10**9),
+    "trillion": 10**12,
+    "dozen": 12,
+}
+_SCALE = re.compile("|".join(sorted(_SCALES, key=len, reverse=True)))
 _NUMBER = re.compile(
     r"""
-    (?<![0-9A-Za-z_])
+    (?<![0-9A-Za-z_^√]) (?<!\^[{(-]) (?<!\^[{(]-) (?<!sqrt[{(])
     (?P<sign>(?<!\))-)? (?P<currency>[$€£¥]\ ?)? (?P<late_sign>(?<=[$€£¥])-)?
     (?P<digits>
         (?: (?:\d{1,3}(?:,\d{3})++(?!\d) | \d++) (?:\.\d++)? | (?<!\.)\.\d++ )
         (?:[eE][-+]?\d++)?
     )
     (?:/(?P<divisor>\d++))?
+    (?:\ ?(?:[×x*·]|\\times|\\cdot)\ ?10\^\{?(?P<power>-?\d{1,3})\}?)?
+    (?P<scale>
+        (?: \*{0,2}[\ -]?(?:\((?:in\ )?)?(?i:hundred|thousand|[mb]illion|trillion|dozen)s?\b
+          | \*{0,2}\ ?(?:[万萬亿億]|百(?!分)|千(?![克米瓦卡焦帕]))  # 千克 is a unit
+        ){1,3}
+      | (?:[kKMB]|bn)\b
+    )?
+    (?P<unread>
+        \^\{?-?\d++ | π | (?<=[万萬亿億千百])\d[\d万萬亿億千百]*+
+      | \ (?:and\ a\ half|(?:ten|hundred|thousand)ths|lakhs?|crores?)\b
+    )?
     (?P<percent>\ ?%)?
     """,
     re.VERBOSE,
 )
 _LATEX_FRACTION = re.compile(r"\\[dt]?frac\{(-?\d+)\}\{(\d+)\}")
-_ALTERNATIVE = re.compile(r",? ?(?:or|或者?) ?")
+_SUPERSCRIPT = re.compile("[⁻⁰¹²³⁴⁵⁶⁷⁸⁹]++")
+_ALTERNATIVE = re.compile(r",? ?\(?(?:or|或者?)(?: maybe| perhaps)? ?")
+_OPERATOR = re.compile(r" ?[+×÷*] ?| [-x/] | \\times ")
+_UNIT = re.compile(r"[*`$]*+(?: ?[^\W\d]++){0,2}[*`.。!]*+| = [^=a-z]++")
+_VERIFICATION = re.compile(r"\n\W{0,9}(?:check|verify|verification|验证|验算)\W{0,2}:", re.I)
+_AFTERTHOUGHT = re.compile(
+    r"""
+    (?: (?:\bis|\bare|=)\ \S*\d\S*(?:\ [a-z]+)?
+        (?P<reason>\ because\ [^,.\n]*+ | \ \((?!or\ |in\ )[^()]*+\))
+      | \d\ [a-z]{3,}+ (?P<remark>\ \((?!or\ |in\ )[^()=]*+\))
+    ) \.?\Z
+    """,
+    re.VERBOSE,
+)
 _TOO_LARGE = re.compile(r"[\d,]{300}|[eE][-+]?0*[1-9]\d{3}")
 
 
@@ -34,34 +77,82 @@ class Number(NamedTuple):
 def lone_number(text: str) -> Number | None:
     """The number, if the text is that and nothing else."""
     found = _NUMBER.fullmatch(_readable(unwrapped(text)).removesuffix(".").removeprefix("+"))
-    return _read(found) if found else None
+    # As text, "4k" and "2b" are more often names than amounts.
+    return _read(found) if found and found["scale"] not in ("k", "b") else None
 
 
 def final_number(reply: str) -> Number | None:
     """The number that the reply states as its answer, or else its last. None for "5 or 6"."""
-    stated = _readable(first_sentence(stated_answer(reply) or "")).rpartition("=")[2]
-    found = list(_NUMBER.finditer(stated))
-    if found:
-        return None if _are_alternatives(found[:2]) else _read(found[0])
-    found = list(_NUMBER.finditer(_readable(reply)))
+    if stated := _stated(reply):
+        return None if _is_unfinished(stated) or _are_alternatives(stated[:2]) else _read(stated[0])
+    found = _asserted(_without_afterthoughts(_readable(reply)))
     return None if not found or _are_alternatives(found[-2:]) else _read(found[-1])
 
 
+def _stated(reply: str) -> list[re.Match[str]]:
+    """The numbers in the first place to hold any, of those where a reply states its answer."""
+    for find in (marked_answer, _opening_amount, highlighted_answer):
+        statement = without_explanation(first_sentence(find(reply) or ""))
+        if found := _result_side(_readable(statement)):
+            return found
+    return []
+
+
+def _result_side(statement: str) -> list[re.Match[str]]:
+    """The numbers after the last "=", unless the result comes first, as in 51 = 17 × 3."""
+    sides = re.split(r"(?<!!)=", statement)
+    first, last = _asserted(sides[0]), _asserted(sides[-1])
+    is_reversed = _NUMBER.fullmatch(sides[0].strip("*$ ")) and _is_unfinished(last)
+    return first if is_reversed else last
+
+
+def _opening_amount(reply: str) -> str | None:
+    """The reply's opening, if that is a number with at most its unit."""
+    opening = without_explanation(opening_sentence(reply) or "")
+    text = _readable(opening).lstrip("*`").removeprefix("\\(").removesuffix("\\)")
+    found = _NUMBER.match(text)
+    return opening if found and _UNIT.fullmatch(text, found.end()) else None
+
+
+def _without_afterthoughts(reply: str) -> str:
+    """The reply without the check, reason or bracketed working that follows its result."""
+    body = _VERIFICATION.split(reply, maxsplit=1)[0].rstrip()
+    if "=" not in body and "**" not in body:
+        body = reply
+    found = _AFTERTHOUGHT.search(body, max(len(body) - 300, 0))
+    return body[: found.start(found.lastgroup or 0)] if found else body
+
+
+def _asserted(text: str) -> list[re.Match[str]]:
+    return [found for found in _NUMBER.finditer(text) if not is_denied(found)]
+
+
 def _readable(text: str) -> str:
+    text = _SUPERSCRIPT.sub(lambda raised: "^" + normalize("NFKC", raised[0]), text)
     return _LATEX_FRACTION.sub(r"\1/\2", plain(text))
 
 
+def _between(pair: list[re.Match[str]]) -> str:
+    return pair[0].string[pair[0].end() : pair[-1].start()]
+
+
+def _is_unfinished(found: list[re.Match[str]]) -> bool:
+    return len(found) > 1 and bool(_OPERATOR.fullmatch(_between(found[:2])))
+
+
 def _are_alternatives(pair: list[re.Match[str]]) -> bool:
-    first, last = pair[0], pair[-1]
-    return bool(_ALTERNATIVE.fullmatch(first.string[first.end() : last.start()]))
+    is_range = pair[0].string.endswith("between ", 0, pair[0].start()) and _between(pair) == " and "
+    return is_range or bool(_ALTERNATIVE.fullmatch(_between(pair)))
 
 
 def _read(found: re.Match[str]) -> Number | None:
-    if _TOO_LARGE.search(found[0]):
+    if found["unread"] or _TOO_LARGE.search(found[0]):
         return None
     try:
         value = Fraction(found["digits"].replace(",", "")) / int(found["divisor"] or 1)
     except (ValueError, ZeroDivisionError):
         return None
+    value *= Fraction(10) ** int(found["power"] or 0)
+    value *= prod(_SCALES[word] for word in _SCALE.findall((found["scale"] or "").lower()))
     unit = found["currency"] or found["percent"] or ""
     return Number(-value if found["sign"] or found["late_sign"] else value, unit.strip())

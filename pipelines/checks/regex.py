@@ -1,14 +1,21 @@
 """The `regex` check: the pattern is found in the answer."""
 
+import time
 from pathlib import Path
 from typing import Self
 
 import regex
 
+from reflexq.pipelines.checks.answer_tags import tagged
 from reflexq.pipelines.checks.base import Check, CheckContext, Seconds, failed, passed
+from reflexq.pipelines.checks.fences import fences, likeliest_first
+from reflexq.pipelines.checks.standing import Standing
 from reflexq.pipelines.errors import InputError
 from reflexq.pipelines.task import Task, Verdict
 from reflexq.pipelines.text import shorten
+
+_INLINE = regex.compile(r"(\*\*|`{1,3})(?P<inside>[^*`\n]++)\1")
+_FORBIDS = regex.compile(r"\(\?<?!|\[\^[^\]]*[`*<]")
 
 
 class RegexCheck(Check):
@@ -28,11 +35,26 @@ class RegexCheck(Check):
         return self
 
     def run(self, task: Task, answer: str, context: CheckContext) -> Verdict:
-        try:
-            found = regex.search(self.pattern, answer, timeout=self.timeout, concurrent=True)
-        except (TimeoutError, MemoryError):
-            return failed(f"No match for the pattern was found within {self.timeout:g} s.")
-        return passed(found[0]) if found else failed(self._feedback())
+        deadline = time.monotonic() + self.timeout
+        for text in dict.fromkeys([answer, answer.strip(), self._unwrapped(answer.strip())]):
+            left = max(deadline - time.monotonic(), 0.001)
+            try:
+                found = regex.search(self.pattern, text, timeout=left, concurrent=True)
+            except (TimeoutError, MemoryError):
+                return failed(f"No match for the pattern was found within {self.timeout:g} s.")
+            if found:
+                return passed(found[0])
+        return failed(self._feedback())
+
+    def _unwrapped(self, reply: str) -> str:
+        # What such a pattern rules out may be in the very part that unwrapping drops.
+        if _FORBIDS.search(self.pattern):
+            return reply
+        text = (tagged(reply, within_a_line=True) or reply).strip()
+        if offered := [block for block in fences(text) if block.standing is not Standing.QUOTED]:
+            return likeliest_first(offered)[0].strip()
+        inline = _INLINE.fullmatch(text)
+        return inline["inside"].strip() if inline else text
 
     def _feedback(self) -> str:
         # A pattern that only spells out words or numbers is the answer itself.

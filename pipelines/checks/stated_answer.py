@@ -1,35 +1,128 @@
 """Finds the place where a reply states its final answer."""
 
 import re
+from collections.abc import Callable
 
+from reflexq.pipelines.checks.answer_tags import tagged
+from reflexq.pipelines.checks.denial import is_denied
+from reflexq.pipelines.checks.explanation import (
+    first_sentence,
+    has_second_thoughts,
+    without_explanation,
+)
 from reflexq.pipelines.checks.fences import fences
 
 _BOX = re.compile(r"\\boxed\s*\{")
 # "####" also starts a Markdown heading, so it counts only on the last line.
 _HASHES = re.compile(r"(?<!#)####[ \t]*+([^#\n][^\n]*+)\Z")
 _LABEL = re.compile(
-    r"(?:\banswer(?:\*\*)?[ \t]?[:：]|\banswer (?:is|would be)\b[:：]?"
+    r"(?:\banswer(?:\*\*)?[ \t]?[:：]"
+    r"|(?<!this )(?<!that )\banswer (?:is|would be)\b(?! \w+ed (?:by|from|on)\b)[:：]?"
     r"|答案(?:\*\*)?(?:应该?|就)?(?:[是为為][:：]?|[:：])|答[:：])"
     r"(?:\*\*(?=\s))?\s*+",
     re.IGNORECASE,
 )
-_BOLD = re.compile(r"(?<!not )(?<!不是)\*\*(?=\S)([^*\n]*[^*\s:：])\*\*(?![:：])")
-_SENTENCE_END = re.compile(r"(?<=[.!])\s|(?<=[。！])|[,，]? (?:because|since)\b|[,，]因为")
+_BOLD = re.compile(
+    r"\*\*(?P<inside>(?=\S)[^*\n]*[^*\s:：])\*\*(?![:：])"
+    r"(?P<scale>(?: ?(?:hundred|thousand|[mb]illion|trillion|[百千万亿]))*+)"
+)
+_HEADING = re.compile(
+    r"#|\W*+(?:step|solution|explanation|reasoning|analysis|answer|result)s?\b"
+    r"|\*\*\d++[.)] |\W*+(?:解答|解析|分析|步骤)",
+    re.IGNORECASE,
+)
+_AFTERWORD = re.compile(
+    r"^\W{0,9}(?:explanation|reason(?:ing)?|because|note|check|verif\w+|解释|解析|因为|验证)\b",
+    re.IGNORECASE | re.MULTILINE,
+)
+_CONCLUSION = re.compile(
+    r"(?:^|[.,] )(?:so|therefore|thus|hence|then|finally)\b|所以|因此"
+    r"|(?:=|\b(?:giv(?:es|ing)|leav(?:es|ing)|makes|get|total is)) ?\$?\d",
+    re.IGNORECASE | re.MULTILINE,
+)
+_PLEASANTRY = re.compile(
+    r"(?i:sure|ok|okay|certainly|of course|alright|hmm|let's|great)\b|好的|当然"
+)
+_LETTER = re.compile(r"[*(]*[A-Z]\W*")
+_NEXT_ITEM = re.compile(r"(?:^| )[*(]*(?:[A-Z]|\d\d?)[.)] ", re.MULTILINE)
+_OPENING_WORDS = 6
 
 
 def stated_answer(reply: str) -> str | None:
-    """The text that the reply marks as its answer, if it marks any.
+    """The text that the reply gives as its answer, if it sets any apart.
 
     Only one place counts, so a reply gains nothing by offering several answers.
     """
-    for find in (_boxed, _after_hashes, _after_label, _only_fence, _only_bold):
+    return _first(reply, marked_answer, _opening_line, highlighted_answer)
+
+
+def marked_answer(reply: str) -> str | None:
+    """What the reply calls its answer in so many words or marks."""
+    return _first(reply, _in_tags, _boxed, _after_hashes, _after_label)
+
+
+def highlighted_answer(reply: str) -> str | None:
+    return _first(reply, _only_fence, _only_bold)
+
+
+def opening_sentence(reply: str) -> str | None:
+    """The reply's first few words, if all that follows only explains them."""
+    line, _, below = reply.partition("\n")
+    line = line.rstrip()
+    opening = first_sentence(line)
+    rest = reply[len(opening) :]
+    is_item = _NEXT_ITEM.match(line) and (line.lstrip("*(")[0] == "1" or _NEXT_ITEM.search(rest))
+    if is_item or has_second_thoughts(rest):
+        return None
+    if opening == line:
+        if below and not _explains(line, below):
+            return None
+    elif not (_LETTER.fullmatch(opening) or _is_long(first_sentence(rest.strip()))):
+        return None
+    return opening if len(without_explanation(opening).split()) <= _OPENING_WORDS else None
+
+
+def _first(reply: str, *finders: Callable[[str], str | None]) -> str | None:
+    for find in finders:
         if (found := find(reply)) and found.strip():
             return found.strip()
     return None
 
 
-def first_sentence(text: str) -> str:
-    return _SENTENCE_END.split(text, maxsplit=1)[0]
+def _opening_line(reply: str) -> str | None:
+    """A first line that is neither a sentence nor a heading, above an explanation."""
+    line, _, below = reply.partition("\n")
+    line = line.strip()
+    words = len(without_explanation(line).split())
+    ending = line.rstrip("*")[-1:]
+    if ending in "!?:,。！？：，" or words > (2 if ending == "." else _OPENING_WORDS):
+        return None
+    is_marked_up = "**" in line.strip("*") or line.startswith(("```", "~~~"))
+    is_bare = not (is_marked_up or _HEADING.match(line) or _PLEASANTRY.match(line))
+    stands = (
+        _explains(line, below) and not has_second_thoughts(below) and not _NEXT_ITEM.match(line)
+    )
+    return line if is_bare and stands else None
+
+
+def _explains(opening: str, below: str) -> bool:
+    """False for the next item of a list and the next line of a sum."""
+    line = below.lstrip().partition("\n")[0].rstrip()
+    is_set_apart = (
+        not below.partition("\n")[0].strip()
+        or line.endswith(tuple(".!:…。！："))
+        or (opening.isdigit() and any(map(str.isalpha, line)))
+    )
+    return bool(_AFTERWORD.match(line)) or (_is_long(line) and is_set_apart)
+
+
+def _is_long(text: str) -> bool:
+    return len(re.findall(r"[\u4e00-\u9fff]{2}|\S+", text)) >= 3
+
+
+def _in_tags(reply: str) -> str | None:
+    inside = (tagged(reply, within_a_line=True) or "").strip()
+    return _first(inside, _boxed, _after_label, highlighted_answer) or inside
 
 
 def _boxed(reply: str) -> str | None:
@@ -50,7 +143,7 @@ def _after_hashes(reply: str) -> str | None:
 
 
 def _after_label(reply: str) -> str | None:
-    ends = [label.end() for label in _LABEL.finditer(reply)]
+    ends = [label.end() for label in _LABEL.finditer(reply) if not is_denied(label)]
     if not ends:
         return None
     rest = reply[ends[-1] :]
@@ -58,12 +151,32 @@ def _after_label(reply: str) -> str | None:
 
 
 def _only_fence(reply: str) -> str | None:
-    """The one fenced block, if the reply ends with it."""
+    """The one fenced block, if the reply ends with it, or opens with it and it is one word."""
     blocks = fences(reply)
-    ends_reply = len(blocks) == 1 and reply.rstrip("`~ \n").endswith(blocks[0].text.rstrip())
-    return blocks[0].text if ends_reply else None
+    if len(blocks) != 1:
+        return None
+    text = blocks[0].text.strip()
+    is_opening = reply.startswith("```") and re.fullmatch(r"[\w.,-]++", text)
+    ends_reply = reply.rstrip("`~ \n").endswith(text)
+    return text if ends_reply or (is_opening and not has_second_thoughts(reply)) else None
 
 
 def _only_bold(reply: str) -> str | None:
-    found = _BOLD.findall(reply.rpartition("\n")[2])
-    return found[0] if len(found) == 1 else None
+    """The bold result in the last line, or else the one above it that nothing builds on."""
+    last_line = reply.rfind("\n") + 1
+    phrases = [bold for bold in _BOLD.finditer(reply) if not is_denied(bold)]
+    found = [bold for bold in phrases if bold.start() >= last_line] or [
+        bold for bold in phrases if not _HEADING.match(bold[0])
+    ]
+    if found and reply.endswith((" is ", "= "), 0, found[-1].start()):
+        found = found[-1:]
+    if len(found) != 1 or (found[0].start() < last_line and not _is_last_word(found[0])):
+        return None
+    return found[0]["inside"] + found[0]["scale"]
+
+
+def _is_last_word(bold: re.Match[str]) -> bool:
+    rest = bold.string[bold.end() :]
+    is_subject = re.match(r" [a-z]", rest) and not re.search(r"\d", bold[0])
+    working = _AFTERWORD.split(rest, maxsplit=1)[0]
+    return not (is_subject or _CONCLUSION.search(working) or has_second_thoughts(rest))

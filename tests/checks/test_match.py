@@ -152,6 +152,38 @@ def test_regex_gives_what_it_found():
     assert judge({"type": "regex", "pattern": r"\d{4}"}, "In 1969.").value == "1969"
 
 
+@pytest.mark.parametrize(
+    "reply",
+    [
+        " 1969",
+        "1969 \r\n\n",
+        "`1969`",
+        "**1969**",
+        "```\n1969\n```",
+        "The year:\n```text\n 1969\n```\nAnything else?",
+        "```\n1968\n```\nIt should be:\n```\n1969\n```",
+        "So <answer>1969</answer>",
+    ],
+)
+def test_an_anchored_regex_sees_through_the_wrapping(reply):
+    assert judge({"type": "regex", "pattern": r"^\d{4}$"}, reply).value == "1969"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "reply"),
+    [
+        (r"^\d{4}$", "In 1969"),
+        (r"^\d{4}$", "```\nIn 1969\n```"),
+        (r"^\d{4}$", "Example:\n```\n1969\n```\nI do not know the year."),
+        (r"(?s)\A(?!.*Sorry)", "Sorry.\n```\n1969\n```"),
+        (r"\A[^`]+\Z", "```\n1969\n```"),
+        (r"\A[^*]+\Z", "**1969**"),
+    ],
+)
+def test_unwrapping_hides_nothing_that_a_regex_forbids(pattern, reply):
+    assert not judge({"type": "regex", "pattern": pattern}, reply).passed
+
+
 def test_regex_quotes_a_form_but_not_a_spelt_out_answer():
     assert r"\d{4}" in judge({"type": "regex", "pattern": r"\d{4}"}, "no").feedback
     assert "paris" not in judge({"type": "regex", "pattern": r"(?i)\bparis\b"}, "no").feedback

@@ -87,6 +87,14 @@ def test_importing_the_checks_loads_no_library_of_theirs():
         "*",
         " ",
         "\n",
+        "<answer>",
+        "**a** ",
+        "7 (",
+        "not 5 ",
+        "A. ",
+        "is 7 because ",
+        "answer is ",
+        "[] ",
         "\\boxed{",
         "'",
         "/*",
@@ -98,6 +106,7 @@ def test_an_absurd_answer_fails_quickly(piece):
     checks = [
         PARIS,
         {"type": "match", "answer": 5},
+        {"type": "match", "answer": "B", "mode": "contains"},
         {"type": "regex", "pattern": "Paris"},
         {"type": "json_schema", "schema": {"type": "object"}},
     ]
