@@ -1,7 +1,9 @@
 """Serves a prepared folder: `python -m reflexq.local_model FOLDER --port N`."""
 
 import argparse
+import ctypes
 import os
+import platform
 import signal
 import sys
 from pathlib import Path
@@ -18,6 +20,7 @@ def serve(folder: Path, port: int) -> NoReturn:
     # OpenMP reads this as it loads. Its threads otherwise spin while they wait for each other,
     # on cores that the workers need.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    _keep_freed_memory()
     from reflexq.local_model.engine import Engine
 
     chat = ChatFormat(folder)
@@ -32,6 +35,17 @@ def serve(folder: Path, port: int) -> NoReturn:
     server.start()
     print(f"Serving {folder} at {server.url}", flush=True)
     engine.run()
+
+
+def _keep_freed_memory() -> None:
+    """Each decoding step copies the batch's attention state into new blocks of many megabytes.
+
+    glibc would map and unmap every one, and the page faults then cost more than the arithmetic.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max, arena_max = -1, -4, -8
+        for parameter, value in ((trim_threshold, -1), (mmap_max, 0), (arena_max, 1)):
+            ctypes.CDLL(None).mallopt(parameter, value)
 
 
 def main() -> None:

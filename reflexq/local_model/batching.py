@@ -4,7 +4,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from reflexq.chat_server import Reply
-from reflexq.local_model.chat_format import Prompt
+from reflexq.local_model.chat_format import Prompt, Tokens
 
 MAX_BATCH_JOBS = 16
 # Each token in a batch keeps its attention state: 0.4 MB in the default model.
@@ -26,6 +26,8 @@ class Job:
     max_tokens: int
     sampling: Sampling | None = None
     stop: tuple[str, ...] = ()
+    preamble: Tokens = ()
+    """The start of the prompt, whose state is cached."""
     output: list[int] = field(default_factory=list)
     reply: Future[Reply] = field(default_factory=Future)
 
@@ -49,7 +51,8 @@ def next_batch(waiting: list[Job], usual_reply: float) -> list[Job]:
     for job in sorted(others, key=lambda job: abs(job.length - oldest.length)):
         larger = [*batch, job]
         pays = _spread(larger) - _spread(batch) < min(usual_reply, job.max_tokens)
-        if job.sampling == oldest.sampling and pays and _fits(larger):
+        is_alike = (job.sampling, job.preamble) == (oldest.sampling, oldest.preamble)
+        if is_alike and pays and _fits(larger):
             batch = larger
     return batch
 

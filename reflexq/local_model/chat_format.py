@@ -20,6 +20,7 @@ Message = dict[str, str]
 Tokens = tuple[str, ...]
 
 _ASSUMED_CONTEXT = 4096
+_OPENINGS = 16
 # Put inside a control token that a message spells out, this token keeps the tokenizer from
 # recognising it, and is then dropped. Unicode reserves these characters for such private use.
 _BREAK = "\ufdd0\ufdd1"
@@ -30,8 +31,8 @@ _GENERATION_TAG = re.compile(r"(\{%-?\s*)(end)?generation(\s*-?%\})")
 @dataclass(frozen=True)
 class Prompt:
     tokens: Tokens
-    preamble: Tokens
-    """The tokens before the last message's text, which other prompts are likely to share."""
+    openings: tuple[Tokens, ...] = ()
+    """The tokens before each user message's text, which other prompts may share."""
 
 
 class ChatFormat:
@@ -53,12 +54,16 @@ class ChatFormat:
     def encode(self, messages: Sequence[Message]) -> Prompt:
         """Raises `TemplateError` for a conversation that the model's template refuses."""
         tokens = self._tokens(messages)
-        blank = self._tokens([*messages[:-1], {**messages[-1], "content": ""}])
-        shared = takewhile(lambda pair: pair[0] == pair[1], zip(tokens[:-1], blank, strict=False))
-        return Prompt(tokens, tuple(token for token, _ in shared))
+        turns = [n for n, message in enumerate(messages) if message["role"] == "user"]
+        return Prompt(tokens, tuple(self._before(messages, n, tokens) for n in turns[:_OPENINGS]))
 
     def decode(self, ids: Sequence[int]) -> str:
         return str(self._tokenizer.decode(list(ids), skip_special_tokens=True))
+
+    def _before(self, messages: Sequence[Message], turn: int, tokens: Tokens) -> Tokens:
+        blank = self._tokens([*messages[:turn], {**messages[turn], "content": ""}])
+        shared = takewhile(lambda pair: pair[0] == pair[1], zip(tokens[:-1], blank, strict=False))
+        return tuple(token for token, _ in shared)
 
     def _tokens(self, messages: Sequence[Message]) -> Tokens:
         inert = [{**message, "content": self._inert(message["content"])} for message in messages]

@@ -11,10 +11,8 @@ import ctranslate2
 from reflexq.chat_server import Reply
 from reflexq.local_model.batching import Job, Sampling, next_batch
 from reflexq.local_model.chat_format import ChatFormat, Tokens
+from reflexq.local_model.preambles import MAX_CACHED_TOKENS, Preambles
 
-MAX_CACHED_TOKENS = 2048
-# Setting a preamble apart takes one more pass over the weights, which a shorter one does not repay.
-MIN_PREAMBLE_TOKENS = 16
 # Requests that were sent together arrive a little apart.
 GATHER_SECONDS = 0.05
 
@@ -25,6 +23,7 @@ class Engine:
         self._generator = ctranslate2.Generator(str(folder), compute_type="int8")
         self._arrivals: SimpleQueue[Job] = SimpleQueue()
         self._cached: set[Tokens] = set()
+        self._preambles = Preambles()
         self._usual_reply = 32.0
 
     def generate(self, job: Job) -> Reply:
@@ -35,11 +34,7 @@ class Engine:
     def run(self) -> NoReturn:
         waiting: list[Job] = []
         while True:
-            if not waiting:
-                waiting.append(self._arrivals.get())
-                time.sleep(GATHER_SECONDS)
-            while not self._arrivals.empty():
-                waiting.append(self._arrivals.get())
+            waiting += self._new_jobs(wait=not waiting)
             batch = next_batch(waiting, self._usual_reply)
             waiting = [job for job in waiting if job not in batch]
             try:
@@ -49,8 +44,20 @@ class Engine:
                     if not job.reply.done():
                         job.reply.set_exception(error)
 
+    def _new_jobs(self, *, wait: bool) -> list[Job]:
+        jobs = []
+        if wait:
+            jobs.append(self._arrivals.get())
+            time.sleep(GATHER_SECONDS)
+        while not self._arrivals.empty():
+            jobs.append(self._arrivals.get())
+        self._preambles.notice(job.prompt for job in jobs)
+        for job in jobs:
+            job.preamble = self._preambles.of(job.prompt)
+        return jobs
+
     def _decode(self, batch: list[Job]) -> None:
-        preamble = _shared_preamble(batch)
+        preamble = batch[0].preamble
         self._make_room_for(preamble)
         sampling = batch[0].sampling
         seed = sampling.seed if sampling else None
@@ -86,12 +93,6 @@ class Engine:
         text = text[: min(stops, default=None)]
         job.reply.set_result(Reply(text, job.length, len(job.output), reason))
         return True
-
-
-def _shared_preamble(batch: list[Job]) -> Tokens:
-    preamble, *others = {job.prompt.preamble for job in batch}
-    worth_keeping = not others and MIN_PREAMBLE_TOKENS <= len(preamble) <= MAX_CACHED_TOKENS
-    return preamble if worth_keeping else ()
 
 
 def _sampling_arguments(sampling: Sampling | None) -> dict[str, Any]:

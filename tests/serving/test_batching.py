@@ -1,5 +1,8 @@
+from dataclasses import replace
+
 from reflexq.local_model.batching import MAX_BATCH_JOBS, Job, Sampling, next_batch
 from reflexq.local_model.chat_format import Prompt
+from reflexq.local_model.preambles import Preambles
 
 
 def job(length, sampling=None, max_tokens=100):
@@ -34,3 +37,16 @@ def test_a_batch_is_bounded_in_jobs_and_in_tokens():
     assert len(next_batch([job(10) for _ in range(50)], 20)) == MAX_BATCH_JOBS
     assert lengths([job(3000) for _ in range(5)], usual_reply=20) == [3000, 3000]
     assert lengths([job(9000), job(9000)], usual_reply=20) == [9000]
+
+
+def test_only_jobs_with_one_preamble_share_a_batch():
+    other = replace(job(11), preamble=("a",))
+    assert lengths([job(10), other, job(12)], usual_reply=20) == [10, 12]
+
+
+def test_turns_that_prompts_share_are_cached_and_one_tasks_examples_are_not():
+    system, turns = ("system",) * 20, ("turn",) * 20
+    prompts = [Prompt((), (system, system + turns, (*system, *turns, n))) for n in "abcd"]
+    preambles = Preambles()
+    preambles.notice(prompts)
+    assert {preambles.of(prompt) for prompt in prompts} == {system + turns}

@@ -24,12 +24,12 @@ def with_template(model, folder, template):
     return ChatFormat(folder)
 
 
-def test_the_preamble_is_all_that_comes_before_the_last_messages_text(small_model):
+def test_an_opening_is_all_that_comes_before_a_user_messages_text(small_model):
     prompt = ChatFormat(small_model).encode(
         [{"role": "system", "content": "Be brief."}, user("Hi")]
     )
     preamble = "<|im_start|>system\nBe brief.<|im_end|>\n<|im_start|>user\n"
-    assert spelled(prompt.preamble) == preamble
+    assert [spelled(opening) for opening in prompt.openings] == [preamble]
     assert spelled(prompt.tokens) == f"{preamble}Hi<|im_end|>\n<|im_start|>assistant\n"
 
 

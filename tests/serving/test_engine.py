@@ -35,7 +35,7 @@ def about(chat, name):
 
 def test_a_cached_preamble_gives_the_reply_that_the_whole_prompt_does(engine, chat):
     prompt = about(chat, "Oscar")
-    whole = engine.generate(Job(replace(prompt, preamble=()), 8))
+    whole = engine.generate(Job(replace(prompt, openings=()), 8))
     assert "Oscar" in whole.text
     assert [engine.generate(Job(prompt, 8)) for _ in range(2)] == [whole, whole]
 
@@ -64,5 +64,5 @@ def test_a_short_reply_is_sent_while_its_batch_goes_on(engine, chat, monkeypatch
 def test_a_batch_that_fails_does_not_stop_the_next(engine, chat):
     prompt = about(chat, "Oscar")
     with pytest.raises(TypeError):
-        engine.generate(Job(replace(prompt, tokens=(None,), preamble=()), 8))
+        engine.generate(Job(replace(prompt, tokens=(None,), openings=()), 8))
     assert "Oscar" in engine.generate(Job(prompt, 8)).text
