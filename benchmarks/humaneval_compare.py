@@ -17,7 +17,7 @@ from public_data import parser_with_data, read_rows
 
 from reflexq.jsonl import write_lines
 
-DEFAULTS = ["--model=local", "--arms=none,resample,own", "--seed=0"]
+DEFAULTS = ["--model=local", "--arms=none,resample,own"]
 
 
 def main() -> int:

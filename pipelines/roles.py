@@ -39,6 +39,7 @@ def reflector_prompt(task: Task, run: Run, options: Options) -> list[Message]:
         task=_visible(task),
         trial=trial,
         earlier=earlier,
+        stuck=_is_stuck(run),
         reflections=_latest_reflections(run, options),
     )
 
@@ -88,6 +89,13 @@ def check_hidden(task: Task, run: Run, context: CheckContext) -> Run:
 def _visible(task: Task) -> dict[str, object]:
     """What a template may see of a task. Its checks hold the answers, so they are left out."""
     return {"id": task.id, "prompt": task.prompt, "system": task.system, "metadata": task.metadata}
+
+
+def _is_stuck(run: Run) -> bool:
+    """The same failure has come back, or three trials have brought no better score."""
+    *earlier, trial = run.trials
+    repeats = any(before.feedback == trial.feedback for before in earlier)
+    return repeats or (len(earlier) >= 2 and (trial.score or 0) <= (earlier[-2].score or 0))
 
 
 def _latest_reflections(run: Run, options: Options) -> list[str]:

@@ -9,6 +9,11 @@ DEMO_OPTIONS: dict[str, Any] = {
     "concurrency": 3,
     "max_trials": 3,
     "temperature": 0,
+    # The demo shows lessons alone, and is too short to measure their effect.
+    "examples": False,
+    "contrast": False,
+    "withhold": False,
+    "scouts": False,
     "actor": {"max_tokens": 40},
     "reflector": {"max_tokens": 80},
 }

@@ -1,3 +1,5 @@
+import pytest
+
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Run, Trial
 from reflexq.pipelines.reflection import read_reflection
@@ -29,7 +31,23 @@ def test_reflector_prompts_differ_only_in_their_last_message():
     *preamble, _ = reflector_prompt(TASK, Run(trials=[FAILED]), Options())
     *same, last = reflector_prompt(Task(prompt="Add."), other, Options())
     assert preamble == same
-    assert "写四句。" in last["content"]
+    assert "床前明月光" in last["content"]
+
+
+@pytest.mark.parametrize(
+    ("failures", "steps_back"),
+    [
+        ([("short", 0)], False),
+        ([("short", 0), ("no rhyme", 0)], False),
+        ([("short", 0), ("short", 0)], True),
+        ([("short", 0), ("no rhyme", 0), ("long", 0)], True),
+        ([("short", 0), ("no rhyme", 0.3), ("long", 0.6)], False),
+    ],
+)
+def test_the_reflector_steps_back_once_repairs_have_stopped_working(failures, steps_back):
+    trials = [FAILED.replacing(feedback=feedback, score=score) for feedback, score in failures]
+    last = reflector_prompt(TASK, Run(trials=trials), Options())[-1]
+    assert ("Step back" in last["content"]) == steps_back
 
 
 def test_the_reflectors_examples_are_in_the_form_that_is_read():
