@@ -10,7 +10,7 @@ from typing import Any
 import httpx2
 import openai
 
-from reflexq.pipelines.errors import Blocked, ReflexqError, TaskFault, Unavailable
+from reflexq.pipelines.errors import Blocked, Misconfigured, ReflexqError, TaskFault, Unavailable
 from reflexq.pipelines.records import Reply
 from reflexq.pipelines.text import estimated_tokens, shorten, well_formed
 
@@ -20,24 +20,34 @@ _SPENT_QUOTA = (
     "billing_not_active",
     "spend_limit_exceeded",
 )
-_BLOCKED = {
-    401: "Check OPENAI_API_KEY.",
-    402: "Check the account's balance.",
-    403: "Check what the key is allowed to use.",
-    404: "Check the model's name and the base URL.",
-    405: "Check the base URL.",
-}
+_BAD_PROMPT = ("context_length_exceeded", "content_filter", "content_policy_violation")
+_BAD_SETTING = ("model_not_found", "unsupported_parameter", "unsupported_value")
+_CHECK_SETTINGS = "Check the model's name and its options."
 _MAX_REPLY_BYTES = 16 * 2**20
 
 
 class RequestFailed(Unavailable):
-    """The endpoint is there but failed on this request, which may be the request's own fault."""
+    """The endpoint is there but failed on this request, which may be the prompt's fault."""
+
+
+class TimedOut(RequestFailed):
+    """No whole reply came in time."""
+
+
+class Refused(Misconfigured):
+    """A refusal that does not say whether the prompt or the settings are at fault."""
+
+    def __init__(self, refusal: str, advice: str) -> None:
+        super().__init__(f"{refusal} {advice}")
+        self.refusal = refusal
 
 
 @dataclass(frozen=True)
 class Endpoint:
     url: str
     key: str | None = field(default=None, repr=False)
+    how_to_pair: str = "Set OPENAI_API_KEY."
+    """What to tell the user if the endpoint wants a key and there is none."""
 
     def complete(self, request: Mapping[str, Any], timeout: float) -> Reply:
         """Send one chat request, once. Retrying is up to the ledger, which outlives us."""
@@ -46,7 +56,7 @@ class Endpoint:
         except openai.APIStatusError as error:
             raise self._meaning_of(error) from None
         except (openai.APITimeoutError, httpx2.TimeoutException, TimeoutError):
-            raise RequestFailed(f"{self.url} gave no reply within {timeout:g} s.") from None
+            raise TimedOut(f"{self.url} gave no reply within {timeout:g} s.") from None
         except (openai.APIConnectionError, httpx2.HTTPError) as error:
             cause = self._redact(str(error.__cause__ or error))
             raise Unavailable(f"Cannot reach {self.url}: {cause}") from None
@@ -78,15 +88,25 @@ class Endpoint:
         status = error.status_code
         said = error.body.get("message") if isinstance(error.body, dict) else error.body
         message = f"{self.url} answered {status}: {self._redact(str(said or error.message))}"
-        if any(sign in f"{error.code} {error.type}" for sign in _SPENT_QUOTA):
-            return Blocked(f"{message} {_BLOCKED[402]}")
-        if status == 401 and not self.key:
-            return Blocked(f"{message} No key is paired with this URL: set OPENAI_API_KEY.")
-        if status in _BLOCKED:
-            return Blocked(f"{message} {_BLOCKED[status]}")
-        if status in (408, 409, 429, 502, 503, 529):
-            return Unavailable(message, retry_after=_retry_after(error.response.headers))
-        return RequestFailed(message) if status >= 500 else TaskFault(message)
+        signs, retry_after = f"{error.code} {error.type}", _retry_after(error.response.headers)
+        if status == 402 or any(sign in signs for sign in _SPENT_QUOTA):
+            return Blocked(f"{message} Check the account's balance.")
+        if status == 413 or any(sign in signs for sign in _BAD_PROMPT):
+            return TaskFault(message)
+        if status in (409, 429, 503, 529):
+            return Unavailable(message, retry_after=retry_after)
+        if status == 408 or status >= 500:
+            return RequestFailed(message, retry_after=retry_after)
+        keyless = None if self.key else f"No key was sent. {self.how_to_pair}"
+        if status == 401:
+            return Blocked(f"{message} {keyless or 'Check OPENAI_API_KEY.'}")
+        if status == 403:
+            return Refused(message, keyless or "Check what the key is allowed to use.")
+        if status in (404, 405):
+            return Misconfigured(f"{message} Check the model's name and the base URL.")
+        if any(sign in signs for sign in _BAD_SETTING):
+            return Misconfigured(f"{message} {_CHECK_SETTINGS}")
+        return Refused(message, _CHECK_SETTINGS)
 
     def _redact(self, text: str) -> str:
         """Servers echo keys in their errors, and errors are stored."""
@@ -103,7 +123,7 @@ def _client(endpoint: Endpoint) -> openai.OpenAI:
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
     try:
-        return max(0.0, min(3600.0, float(headers["retry-after"])))
+        return max(0.0, float(headers["retry-after"]))
     except (KeyError, ValueError):
         return None
 

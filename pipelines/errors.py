@@ -27,6 +27,10 @@ class Blocked(ReflexqError):
     """Waiting will not help, as with a rejected key. The batch pauses at once."""
 
 
+class Misconfigured(Blocked):
+    """The endpoint will not take the batch's model or settings, so those may be corrected."""
+
+
 class TaskFault(ReflexqError):
     """A fault peculiar to one task. That task ends in `error`, and the others go on."""
 

@@ -79,7 +79,7 @@ class Batch:
 
     def pause(self) -> None:
         """Start no more steps. Those under way finish and are kept."""
-        self._backend.ledger.pause(self.id, "It was paused on request.")
+        self._backend.ledger.pause(self.id, "It was paused on request.", "request")
 
     def resume(self, **options: Any) -> None:
         """Go on after a pause, with a higher `max_batch_tokens` if that was the cause."""

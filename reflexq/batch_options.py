@@ -16,6 +16,8 @@ from reflexq.workers.status import BatchStatus
 _TEMPLATES: tuple[TemplateName, ...] = get_args(TemplateName)
 # These say how the work gets done and not what the work is, so a resumed batch may change them.
 _ADJUSTABLE = {"base_url", "concurrency", "max_batch_tokens", "call_timeout", "outage_timeout"}
+# What goes into a request besides the model and the prompt.
+_REQUEST = {"reflector_model", "temperature", "seed", "actor", "reflector"}
 
 
 def given_options(given: Mapping[str, Any], settings: Settings) -> Options:
@@ -64,10 +66,11 @@ def for_resumed_batch(stored: Options, given: Options, status: BatchStatus) -> O
     """Until the first reply anything may change, so that a misspelt model can be put right."""
     changes = {name: getattr(given, name) for name in given.model_fields_set}
     changes["templates"] = stored.templates | given.templates
+    free = _ADJUSTABLE | ({"model", "templates", *_REQUEST} if status.cause == "options" else set())
     refused = [
         name
         for name, value in sorted(changes.items())
-        if name not in _ADJUSTABLE and value != getattr(stored, name)
+        if name not in free and value != getattr(stored, name)
     ]
     if refused and (status.usage.calls or status.done or status.in_flight):
         raise InputError(
@@ -75,6 +78,13 @@ def for_resumed_batch(stored: Options, given: Options, status: BatchStatus) -> O
             "Leave them out to resume it, or give a new batch id."
         )
     return stored.model_copy(update=changes)
+
+
+def restated(given: Options, status: BatchStatus) -> Options:
+    """Running the command again without a setting that the endpoint refused must drop it."""
+    if status.cause != "options" or "model" not in given.model_fields_set:
+        return given
+    return given.model_copy(update={name: getattr(given, name) for name in _REQUEST})
 
 
 def _read_templates(folder: Path) -> dict[str, str]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from reflexq.backend import Backend
 from reflexq.batch import Batch
-from reflexq.batch_options import for_new_batch, for_resumed_batch, given_options
+from reflexq.batch_options import for_new_batch, for_resumed_batch, given_options, restated
 from reflexq.memory.store import LessonStore
 from reflexq.pipelines.errors import InputError
 from reflexq.pipelines.names import check_name
@@ -87,7 +87,7 @@ def _resumed_options(backend: Backend, batch: str, tasks: Spool, given: Options)
             f'Batch "{batch}" exists with other tasks ({status.total} there, '
             f"{tasks.manifest.total} here). Give the same tasks to resume it, or a new batch id."
         )
-    return for_resumed_batch(ledger.options(batch), given, status)
+    return for_resumed_batch(ledger.options(batch), restated(given, status), status)
 
 
 def _new_id() -> str:

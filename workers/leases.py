@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
+from math import ceil
 from typing import Any, NamedTuple, Self, cast
 
 from redis import Redis
@@ -46,8 +47,8 @@ class Failures(NamedTuple):
 
     attempts: int
     seconds: float
-    calls_succeeded: int
-    """Calls of the same batch that went through meanwhile."""
+    batch_calls: int
+    """Calls of the same batch that have ever gone through."""
 
 
 @dataclass
@@ -62,6 +63,7 @@ class Lease:
     run: Run
     journal: dict[str, str]
     _notes: dict[str, str] = field(default_factory=dict)
+    _failures: Failures | None = None
 
     def recorded(self, key: str) -> Reply | None:
         stored = self.journal.get(f"reply:{key}")
@@ -81,13 +83,13 @@ class Lease:
     def commit(self, run: Run, increments: Iterable[Increment] = ()) -> list[Address]:
         """Store the run as the step leaves it. Returns the steps to publish next."""
         following = next_step(self.task, run, self.options)
-        ending: tuple[str, str, str]
+        ending: tuple[str, str, str, str]
         if isinstance(following, Stop):
             key = batch_key(self.address.batch)
             increments = [*increments, *((key, tally) for tally in tallies(run, following))]
-            ending = ("", following.status, following.reason or "")
+            ending = ("", following.status, following.reason or "", run.error or "")
         else:
-            ending = (step_name(following), "", "")
+            ending = (step_name(following), "", "", "")
         record = run.model_dump_json(exclude_defaults=True)
         steps = self._run("commit", record, *ending, json.dumps(list(increments)))
         return [Address.read(*step) for step in steps]
@@ -101,11 +103,14 @@ class Lease:
         return None if steps is None else [Address.read(*step) for step in steps]
 
     def failing(self, cause: str) -> Failures:
-        attempts, milliseconds, calls = self._run("failing", cause)
-        return Failures(attempts, milliseconds / 1000, calls)
+        """A lease is one try, so it counts as one failure however often this is called."""
+        if self._failures is None:
+            attempts, milliseconds, calls = self._run("failing", cause)
+            self._failures = Failures(attempts, milliseconds / 1000, calls)
+        return self._failures
 
     def defer(self, seconds: float) -> None:
-        self._run("defer", round(seconds * 1000))
+        self._run("defer", ceil(seconds * 1000))
 
     def _run(self, script: str, *args: str | int) -> Any:
         batch, row, _ = self.address

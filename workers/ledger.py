@@ -14,7 +14,7 @@ from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Record, Result, Run, Status, StopReason, Usage
 from reflexq.pipelines.task import Task
 from reflexq.workers.connection import run_script
-from reflexq.workers.status import BatchStatus
+from reflexq.workers.status import BatchStatus, PauseCause
 
 _STAGED_AT_ONCE = 1000
 # What a client that died while staging leaves behind clears itself.
@@ -90,8 +90,8 @@ class Ledger:
         limits = (options.concurrency, options.max_batch_tokens or "")
         run_script(self._redis, "resume", batch, options.model_dump_json(), *limits)
 
-    def pause(self, batch: str, reason: str) -> None:
-        run_script(self._redis, "halt", batch, "paused", reason)
+    def pause(self, batch: str, reason: str, cause: PauseCause) -> None:
+        run_script(self._redis, "halt", batch, "paused", reason, cause)
 
     def cancel(self, batch: str) -> None:
         run_script(self._redis, "halt", batch, "cancelled")

@@ -12,6 +12,8 @@ from reflexq.pipelines.records import Record, Run, Usage
 
 RECALL_FIELDS = {count: f"recall:{count}" for count in Experiment.model_fields}
 
+PauseCause = Literal["request", "budget", "service", "options"]
+
 
 def tallies(run: Run, stop: Stop) -> Iterator[str]:
     """The counters that a finished task raises by one."""
@@ -36,6 +38,8 @@ class BatchStatus(Record):
     state: Literal["running", "paused", "finished", "cancelled"]
     reason: str | None
     """Why it is paused."""
+    cause: PauseCause | None
+    """The same in one word, for programs."""
     trouble: str | None
     """What a step is waiting for, while a service is down."""
     model: str
@@ -51,6 +55,8 @@ class BatchStatus(Record):
     pending: int
     in_flight: int
     """Steps that a worker is running now."""
+    commonest_error: str | None
+    commonest_error_count: int
 
     passed_by_trial: list[int]
     weak: int
@@ -87,6 +93,7 @@ class BatchStatus(Record):
                 "id": batch,
                 "state": fields["state"],
                 "reason": fields.get("reason"),
+                "cause": fields.get("cause"),
                 "trouble": fields.get("trouble") if fields["state"] == "running" else None,
                 "model": options.model,
                 "namespace": options.namespace,
@@ -95,6 +102,7 @@ class BatchStatus(Record):
                 "cancelled": left if is_cancelled else 0,
                 "pending": 0 if is_cancelled else left,
                 "in_flight": in_flight,
+                "commonest_error": fields.get("commonest_error"),
                 "passed_by_trial": [count[f"passed:{n + 1}"] for n in range(options.max_trials)],
                 "uses_reference": fields["uses_reference"] == "1" and options.max_trials > 1,
                 "recall": {name: fields.get(field, 0) for name, field in RECALL_FIELDS.items()},

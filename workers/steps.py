@@ -10,17 +10,19 @@ from reflexq.memory.withholding import Recall
 from reflexq.pipelines import roles
 from reflexq.pipelines.calls import Caller
 from reflexq.pipelines.checks import CheckContext
-from reflexq.pipelines.errors import Blocked, TaskFault, Unavailable
+from reflexq.pipelines.errors import Blocked, Misconfigured, TaskFault, Unavailable
 from reflexq.pipelines.loop import after_fault
 from reflexq.pipelines.options import ModelRole
 from reflexq.pipelines.records import Reply
 from reflexq.pipelines.text import well_formed
+from reflexq.workers.blame import complete_or_blame
 from reflexq.workers.leases import Address, Lease, LeaseLost, Leases
 from reflexq.workers.ledger import Ledger
 from reflexq.workers.outages import wait_before_retry
 from reflexq.workers.pairing import endpoint_for
 from reflexq.workers.settings import Settings
 from reflexq.workers.sharing import Sharing
+from reflexq.workers.status import PauseCause
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +47,8 @@ class Steps:
                 return lease.commit(after_fault(lease.run, address.step, str(error), lease.options))
             except Blocked as error:
                 log.warning("%s: pausing the batch. %s", address, error)
-                Ledger(self.redis).pause(address.batch, str(error))
+                cause: PauseCause = "options" if isinstance(error, Misconfigured) else "service"
+                Ledger(self.redis).pause(address.batch, str(error), cause)
                 lease.defer(0)
             except LeaseLost:
                 log.warning("%s: the lease ran out, and another worker has the step.", address)
@@ -110,6 +113,6 @@ class Steps:
 
         def send(request: Mapping[str, Any]) -> Reply:
             endpoint = endpoint_for(self._settings, batch, request["model"], options.base_url)
-            return endpoint.complete(request, options.call_timeout)
+            return complete_or_blame(lease, endpoint, request)
 
         return Caller(send, options.request_for(role), lease, step.trial)

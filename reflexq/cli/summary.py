@@ -105,5 +105,8 @@ def _remarks(status: BatchStatus) -> Iterator[str]:
         yield f"Weak passes, which show only that the code ran: {status.weak:,}."
     if status.uses_reference:
         yield "A reference answer decided when to retry, so only trial 1 is an unaided score."
+    if status.commonest_error:
+        share = f"{status.commonest_error_count:,} of {status.error:,}"
+        yield f"The commonest error ({share}): {status.commonest_error}"
     if status.error:
         yield f"For the errors: reflexq results {status.id}"

@@ -73,7 +73,7 @@ def test_a_check_for_the_whole_batch_applies_where_a_task_has_none(client):
 def test_a_fault_of_one_task_ends_only_that_task(client):
     def script(request):
         if "Charge 2 " in request.text:
-            return Failure(400, "The prompt is too long.")
+            return Failure(400, "The prompt is too long.", "context_length_exceeded")
         return "" if "Charge 3 " in request.text else cashier(request)
 
     with ScriptedEndpoint(script) as endpoint:

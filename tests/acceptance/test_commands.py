@@ -78,13 +78,20 @@ def test_a_dry_run_calls_nothing(tasks):
 
 @pytest.mark.parametrize(
     ("reply", "code", "status"),
-    [("wrong", 0, "failed"), (Failure(400), 1, "error"), (Failure(401), 3, "pending")],
+    [("wrong", 0, "failed"), (Failure(413), 1, "error"), (Failure(400), 3, "pending")],
 )
 def test_the_exit_code_tells_wrong_from_broken_from_paused(tasks, out, reply, code, status):
     with ScriptedEndpoint(lambda _: reply) as endpoint:
         done = reflexq("run", tasks, "--out", out, *flags(endpoint), expect=code)
     assert [row["status"] for row in read_rows(out)] == [status] * 3
     assert ("To resume: reflexq run" in done.stderr) == (code == 3)
+
+
+def test_the_summary_shows_the_commonest_error(tasks):
+    messages = iter(["Blocked.", "901 tokens is too many.", "75 tokens is too many."])
+    with ScriptedEndpoint(lambda _: Failure(413, next(messages))) as endpoint:
+        summary = reflexq("run", tasks, *flags(endpoint, concurrency=1), expect=1).stdout
+    assert f"commonest error (2 of 3): {endpoint.url} answered 413: 75 tokens" in summary
 
 
 def test_flags_override_the_config_file(tasks, tmp_path):

@@ -117,7 +117,8 @@ def test_the_hidden_check_scores_first_and_final_answers_in_every_arm(name):
 
 def test_tasks_in_error_are_counted_in_the_open(tmp_path):
     def refusing(request):
-        return Failure(400, "Too long.") if dollars_in(request) == 2 else stubborn(request)
+        too_long = Failure(400, "Too long.", "context_length_exceeded")
+        return too_long if dollars_in(request) == 2 else stubborn(request)
 
     with ScriptedEndpoint(refusing) as endpoint:
         done = command(endpoint, tmp_path, "--arms=none,own", "--max-trials=2", expect=1)

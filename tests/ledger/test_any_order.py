@@ -57,7 +57,7 @@ class Chaos:
         self.messages += self.leases.due()
 
     def pause(self):
-        self.ledger.pause("b", "Chaos.")
+        self.ledger.pause("b", "Chaos.", "request")
 
     def resume(self):
         self.ledger.resume("b", self.ledger.options("b"))

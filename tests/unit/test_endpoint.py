@@ -6,8 +6,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from reflexq.pipelines.endpoint import Endpoint, RequestFailed
-from reflexq.pipelines.errors import Blocked, TaskFault, Unavailable
+from reflexq.pipelines.endpoint import Endpoint, Refused, RequestFailed
+from reflexq.pipelines.errors import Blocked, Misconfigured, TaskFault, Unavailable
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Reply
 from reflexq.testing import Failure, ScriptedEndpoint
@@ -39,9 +39,15 @@ def answering(body, pause=0):
 @pytest.mark.parametrize(
     ("failure", "meaning"),
     [
-        (Failure(400, "too long"), TaskFault),
+        (Failure(400, code="context_length_exceeded"), TaskFault),
+        (Failure(403, code="content_filter"), TaskFault),
+        (Failure(400, code="model_not_found"), Misconfigured),
+        (Failure(400, code="unsupported_parameter"), Misconfigured),
+        (Failure(400, code="unsupported_value"), Misconfigured),
+        (Failure(400), Refused),
+        (Failure(403), Refused),
         (Failure(401), Blocked),
-        (Failure(404), Blocked),
+        (Failure(404), Misconfigured),
         (Failure(429, code="insufficient_quota"), Blocked),
         (Failure(429), Unavailable),
         (Failure(503), Unavailable),
@@ -93,12 +99,12 @@ def test_retry_after_is_honoured():
     assert wait_before_retry(raised.value, Failures(1, 0, 0), Options()) == 40
 
 
-@pytest.mark.parametrize(
-    ("error", "calls_succeeded", "outcome"),
-    [(RequestFailed, 0, Blocked), (RequestFailed, 500, TaskFault), (Unavailable, 500, Blocked)],
-)
-def test_only_a_request_that_fails_while_others_succeed_ends_its_task(
-    error, calls_succeeded, outcome
-):
-    with pytest.raises(outcome):
-        wait_before_retry(error("Down."), Failures(9, 200, calls_succeeded), Options())
+def test_a_retry_after_that_is_past_the_outage_timeout_pauses_the_batch_at_once():
+    with pytest.raises(Blocked, match="a wait of 3000 s"):
+        wait_before_retry(Unavailable("Busy.", retry_after=3000), Failures(1, 0, 0), Options())
+
+
+def test_the_last_try_comes_as_the_outage_timeout_ends():
+    assert wait_before_retry(Unavailable("Down."), Failures(20, 179, 0), Options()) == 1
+    with pytest.raises(Blocked, match="Tried 21 times in 180 s"):
+        wait_before_retry(Unavailable("Down."), Failures(21, 180, 0), Options())

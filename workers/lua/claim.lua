@@ -11,7 +11,7 @@ local budget, input, output = unpack(redis.call('HMGET', key, 'budget', 'input_t
 local spent = (input or 0) + (output or 0)
 if calls_model == '1' and tonumber(budget) and spent >= tonumber(budget) then
   pause(batch, string.format(
-    'It has used %d tokens, and its budget is %d. Raise --max-batch-tokens.', spent, budget))
+    'It has used %d tokens, and its budget is %d. Raise --max-batch-tokens.', spent, budget), 'budget')
 end
 if state_of(batch) ~= 'running' then
   release(run)

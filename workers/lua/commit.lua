@@ -1,6 +1,6 @@
 -- Ends a step: stores the run's record and names its next step or, if there is none, its outcome.
 -- Returns the steps that the caller must publish.
-local batch, row, token, record, next_step, status, reason, increments = unpack(ARGV)
+local batch, row, token, record, next_step, status, reason, fault, increments = unpack(ARGV)
 local run, key = run_of(batch, row), batch_key(batch)
 
 if not holds(run, token) then return {} end
@@ -24,6 +24,15 @@ if next_step ~= '' then
   return {addressed(run)}
 end
 
+if fault ~= '' then
+  -- Errors that differ only in their numbers, such as counts of tokens, are of one kind.
+  local kind = redis.sha1hex((string.gsub(fault, '%d+', '')))
+  local count = redis.call('HINCRBY', batch_key(batch, 'errors'), kind, 1)
+  if count > (tonumber(redis.call('HGET', key, 'commonest_error_count')) or 0) then
+    redis.call('HSET', key, 'commonest_error', fault, 'commonest_error_count', count)
+  end
+end
+
 local calls, input, output = unpack(redis.call('HMGET', run.key, 'calls', 'input_tokens', 'output_tokens'))
 redis.call('HSET', batch_key(batch, 'outcomes'), row, string.format(
   '{"status":"%s","reason":"%s","usage":{"calls":%d,"input_tokens":%d,"output_tokens":%d},"run":',
@@ -31,6 +40,6 @@ redis.call('HSET', batch_key(batch, 'outcomes'), row, string.format(
 redis.call('DEL', run.key)
 if redis.call('RPUSH', batch_key(batch, 'finished'), row) == tonumber(redis.call('HGET', key, 'total')) then
   redis.call('HSET', key, 'state', 'finished', 'ended', now)
-  redis.call('HDEL', key, 'reason', 'trouble')
+  redis.call('HDEL', key, 'reason', 'cause', 'trouble')
 end
 return make_way(run)

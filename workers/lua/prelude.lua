@@ -24,9 +24,9 @@ local function state_of(batch)
   return redis.call('HGET', batch_key(batch), 'state')
 end
 
-local function pause(batch, reason)
+local function pause(batch, reason, cause)
   if state_of(batch) == 'running' then
-    redis.call('HSET', batch_key(batch), 'state', 'paused', 'reason', reason)
+    redis.call('HSET', batch_key(batch), 'state', 'paused', 'reason', reason, 'cause', cause)
   end
 end
 
@@ -64,7 +64,7 @@ local function publishing(run)
 end
 
 local function forget_failures(run)
-  redis.call('HDEL', run.key, 'failures', 'failing_since', 'calls_before', 'not_before')
+  redis.call('HDEL', run.key, 'failures', 'failing_since', 'not_before')
 end
 
 -- A row that has stepped aside comes back once its scout has ended, or if nothing else is left.

@@ -4,7 +4,7 @@ local key, state = batch_key(batch), state_of(batch)
 if state ~= 'running' and state ~= 'paused' then return end
 
 redis.call('HSET', key, 'state', 'running', 'options', options, 'window', window, 'budget', budget)
-redis.call('HDEL', key, 'reason', 'trouble')
+redis.call('HDEL', key, 'reason', 'cause', 'trouble')
 admit(batch)
 for _, row in ipairs(redis.call('SMEMBERS', batch_key(batch, 'active'))) do
   local run = run_of(batch, row)

@@ -10,6 +10,6 @@ for _, part in ipairs({'tasks', 'ids'}) do
   redis.call('PERSIST', batch_key(batch, part))
 end
 redis.call('HSET', key, 'state', 'paused', 'reason', 'It has not been started.',
-  'total', total, 'admitted', 0, 'created', now, unpack(ARGV, 4))
+  'cause', 'request', 'total', total, 'admitted', 0, 'created', now, unpack(ARGV, 4))
 redis.call('ZADD', 'reflexq:batches', now, batch)
 return 'sealed'

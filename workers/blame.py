@@ -1,0 +1,50 @@
+"""Tells a prompt that an endpoint will not take from an endpoint that takes none.
+
+A status does not say which it is, and a batch's first and last tasks have no others to go by. So
+the endpoint is probed: it gets the same request, with a few harmless words for the prompt. If that
+is answered, the task ends in `error`. If not, the probe's failure is the batch's.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from reflexq.pipelines.endpoint import Endpoint, Refused, RequestFailed, TimedOut
+from reflexq.pipelines.errors import TaskFault
+from reflexq.pipelines.records import Reply
+from reflexq.workers.leases import Lease
+
+# In JSON mode, OpenAI refuses a prompt that lacks the word.
+PROBE = "Reply with only this JSON: {}"
+
+
+def complete_or_blame(lease: Lease, endpoint: Endpoint, request: Mapping[str, Any]) -> Reply:
+    timeout = lease.options.call_timeout
+    try:
+        return endpoint.complete(request, timeout)
+    except Refused as error:
+        _probe(lease, endpoint, request)
+        raise TaskFault(error.refusal) from None
+    except RequestFailed as error:
+        if not _is_suspect(lease, error):
+            raise
+    _probe(lease, endpoint, request)
+    try:
+        # An outage may have ended just before the probe.
+        return endpoint.complete(request, timeout)
+    except RequestFailed as error:
+        raise TaskFault(f"{error} It kept failing, though the endpoint is up.") from None
+
+
+def _is_suspect(lease: Lease, error: RequestFailed) -> bool:
+    failures = lease.failing(str(error))
+    # A probe is quick to answer, so it would pass under a `call_timeout` that no task can meet.
+    if isinstance(error, TimedOut) and not failures.batch_calls:
+        return False
+    return failures.seconds >= lease.options.outage_timeout
+
+
+def _probe(lease: Lease, endpoint: Endpoint, request: Mapping[str, Any]) -> None:
+    # The roles stay, since some models refuse every system message.
+    messages = [{**message, "content": PROBE} for message in request["messages"]]
+    reply = endpoint.complete({**request, "messages": messages}, lease.options.call_timeout)
+    lease.record(f"probe.{lease.token}", reply)
