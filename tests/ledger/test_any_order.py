@@ -60,7 +60,8 @@ class Chaos:
         self.ledger.pause("b", "Chaos.", "request")
 
     def resume(self):
-        self.ledger.resume("b", self.ledger.options("b"))
+        window = {"concurrency": self.random.randint(1, WINDOW)}
+        self.ledger.resume("b", self.ledger.options("b").model_copy(update=window))
 
 
 @pytest.mark.parametrize("seed", range(15))

@@ -1,3 +1,5 @@
+from contextlib import ExitStack
+
 import pytest
 
 from reflexq import ReflexqError, Usage
@@ -21,6 +23,23 @@ def test_only_a_window_of_tasks_is_admitted_and_each_ending_admits_one_more(redi
         [evaluate] = work(actor)
     with leases.claim(evaluate) as evaluator:
         assert work(evaluator) == [("b", 2, ("actor", 1))]
+
+
+def test_lowering_concurrency_on_resume_limits_the_calls_at_once_and_loses_no_work(redis, leases):
+    ledger = start(redis, 6, concurrency=5)
+    addresses = leases.due()
+    with leases.claim(addresses[0]) as first:
+        addresses[:1] = work(first)
+    ledger.resume("b", ledger.options("b").model_copy(update={"concurrency": 2}))
+    steps = []
+    while addresses:
+        with ExitStack() as held:
+            claims = [held.enter_context(leases.claim(address)) for address in addresses * 2]
+            claimed = [lease for lease in claims if lease]
+            assert ledger.status("b").in_flight == len(claimed) <= 2
+            steps += [lease.address for lease in claimed]
+            addresses = [address for lease in claimed for address in work(lease)]
+    assert (ledger.status("b").passed, len(steps)) == (6, 11)
 
 
 def test_a_doubled_message_does_nothing_during_or_after_its_step(redis, leases):

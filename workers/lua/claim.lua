@@ -18,6 +18,18 @@ if state_of(batch) ~= 'running' then
   return
 end
 
+-- A resume may have narrowed the window. A run that has no place in it waits for admit().
+local active = batch_key(batch, 'active')
+local is_crowded = redis.call('SCARD', active) > tonumber(redis.call('HGET', key, 'window'))
+if is_crowded and not is_leased(run) and redis.call('SREM', active, row) == 1 then
+  redis.call('RPUSH', batch_key(batch, 'crowded-out'), row)
+  forget_failures(run)
+end
+if redis.call('SISMEMBER', active, row) == 0 then
+  release(run)
+  return
+end
+
 lease(run, token, duration)
 return {
   redis.call('HGET', key, 'options'),

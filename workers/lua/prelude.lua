@@ -88,13 +88,14 @@ local function admit(batch)
   if state ~= 'running' then return runs end
   admitted, total = tonumber(admitted), tonumber(total)
   for _ = 1, window - redis.call('SCARD', active) do
-    local row = returning_row(batch, admitted < total)
+    local row = redis.call('LPOP', batch_key(batch, 'crowded-out'))
+      or returning_row(batch, admitted < total)
     if not row then
       if admitted == total then break end
       row, admitted = admitted * stride % total, admitted + 1
     end
     local run = run_of(batch, row)
-    redis.call('HSET', run.key, 'step', step)
+    redis.call('HSETNX', run.key, 'step', step)
     redis.call('SADD', active, row)
     table.insert(runs, run)
   end
