@@ -28,6 +28,14 @@ def _starting_with(*schemes: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _sendable(key: SecretStr) -> SecretStr:
+    """HTTP libraries quote a header that they cannot send, escaped past the reach of redaction."""
+    text = key.get_secret_value().strip()
+    if not (text.isascii() and text.isprintable()):
+        raise ValueError("it holds a line break or a character that no key has. Copy it again.")
+    return SecretStr(text)
+
+
 def _absolute(path: Path) -> Path:
     return path.expanduser().resolve()
 
@@ -50,12 +58,14 @@ class Settings(BaseSettings):
     flower_address: str = "127.0.0.1"
     flower_port: Annotated[int, Field(ge=1, le=65535)] = 5555
     flower_password: SecretStr | None = None
-    api_key: SecretStr | None = Field(default=None, validation_alias="OPENAI_API_KEY")
+    api_key: Annotated[SecretStr, AfterValidator(_sendable)] | None = Field(
+        default=None, validation_alias="OPENAI_API_KEY"
+    )
     base_url: BaseUrl | None = Field(default=None, validation_alias="OPENAI_BASE_URL")
 
     @property
     def key(self) -> str | None:
-        return (self.api_key.get_secret_value().strip() or None) if self.api_key else None
+        return (self.api_key.get_secret_value() or None) if self.api_key else None
 
     @property
     def models(self) -> Path:

@@ -1,4 +1,5 @@
 import json
+import traceback
 from contextlib import closing
 
 import pytest
@@ -104,7 +105,7 @@ def test_a_write_that_breaks_off_leaves_the_old_file(tmp_path):
     [
         ({"max_trails": 2}, 'Did you mean "max_trials"?'),
         ({"max_trials": 0}, "greater than or equal to 1"),
-        ({"memory": "all"}, "'retrieved', 'flat' or 'own'"),
+        ({"memory": "all"}, "'retrieved', 'flat', 'random' or 'own'"),
         ({"namespace": "a:b"}, "not a valid name"),
         ({"batch_id": "a b"}, "not a valid name"),
         ({"model": "gpt"}, "nowhere to call"),
@@ -125,3 +126,11 @@ def test_a_bad_option_is_refused_before_anything_starts(tmp_path, options, cause
     assert "hunter2" not in str(raised.value)
     assert str(raised.value).endswith("Nothing was submitted.")
     assert not (tmp_path / "home").exists()
+
+
+@pytest.mark.parametrize("flaw", ["\n", "\r", "\x1b", "é", "\u200b", "\udcff"])
+def test_a_malformed_key_is_refused_without_being_quoted(monkeypatch, flaw):
+    monkeypatch.setenv("OPENAI_API_KEY", f"sk-hunter2{flaw}hunter2")
+    with pytest.raises(InputError, match=r"^OPENAI_API_KEY: ") as raised:
+        Client()
+    assert "hunter2" not in "".join(traceback.format_exception(raised.value))
