@@ -2,14 +2,23 @@
 
 import re
 
+from reflexq.pipelines.errors import InputError
+
 _NAME = re.compile(r"\w[\w.@/+=-]{0,127}")
 
 
-def check_name(name: str) -> str:
+def check_name(name: object) -> str:
     """Names become parts of Redis keys, between colons, and are printed in commands to copy."""
-    if not _NAME.fullmatch(name):
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
         raise ValueError(
-            f"{name!r} is not a valid name. Use up to 128 letters, digits and _ . @ / + = -, "
-            "starting with a letter or digit."
+            f"{name!r} is not a valid name. Give text of up to 128 letters, digits and "
+            "_ . @ / + = -, starting with a letter or digit."
         )
     return name
+
+
+def check_batch_id(batch_id: object) -> str:
+    try:
+        return check_name(batch_id)
+    except ValueError as error:
+        raise InputError(f"The batch id: {error}") from None

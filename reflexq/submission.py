@@ -12,7 +12,7 @@ from reflexq.batch import Batch
 from reflexq.batch_options import for_new_batch, for_resumed_batch, given_options, restated
 from reflexq.memory.store import LessonStore
 from reflexq.pipelines.errors import InputError
-from reflexq.pipelines.names import check_name
+from reflexq.pipelines.names import check_batch_id
 from reflexq.pipelines.options import Options
 from reflexq.spool import Spool, Tasks
 
@@ -70,10 +70,7 @@ def _check_arguments(batch_id: str | None, limit: int | None) -> None:
     if limit is not None and (not isinstance(limit, int) or limit < 1):
         raise InputError(f"The limit must be a whole number from 1 up, not {limit!r}.")
     if batch_id is not None:
-        try:
-            check_name(batch_id)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"The batch id: {error}") from None
+        check_batch_id(batch_id)
 
 
 def _resumed_options(backend: Backend, batch: str, tasks: Spool, given: Options) -> Options | None:

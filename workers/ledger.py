@@ -10,9 +10,11 @@ from redis import Redis
 
 from reflexq.pipelines.errors import InputError, Unavailable, did_you_mean
 from reflexq.pipelines.loop import CANCELLED, FIRST_STEP, PENDING, Step, Stop, result_of
+from reflexq.pipelines.names import check_batch_id
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Record, Result, Run, Status, StopReason, Usage
 from reflexq.pipelines.task import Task
+from reflexq.pipelines.text import well_formed
 from reflexq.workers.connection import run_script
 from reflexq.workers.status import BatchStatus, PauseCause
 
@@ -108,16 +110,16 @@ class Ledger:
         return Options.model_validate_json(self._redis.hget(batch_key(batch), "options"))
 
     def status(self, batch: str) -> BatchStatus:
-        flat, in_flight = run_script(self._redis, "status", batch)
+        flat, in_flight = run_script(self._redis, "status", check_batch_id(batch))
         if not flat:
             hint = did_you_mean(batch, self.newest(1000))
             raise InputError(f'There is no batch "{batch}".{hint} `reflexq status` lists them.')
         return BatchStatus.read(batch, dict(zip(flat[::2], flat[1::2], strict=True)), in_flight)
 
     def row_of(self, batch: str, task_id: str) -> int:
-        row = self._redis.hget(batch_key(batch, "ids"), task_id)
+        row = self._redis.hget(batch_key(batch, "ids"), task_id.encode(errors="surrogatepass"))
         if row is None:
-            raise InputError(f'Batch "{batch}" has no task with the id "{task_id}".')
+            raise InputError(f'Batch "{batch}" has no task with the id "{well_formed(task_id)}".')
         return int(row)
 
     def task(self, batch: str, row: int) -> Task:
