@@ -48,13 +48,15 @@ def next_step(task: Task, run: Run, options: Options) -> Step | Stop:
         return Step("reflector", number)
 
     # The outcome is settled by now, so the hidden check cannot steer anything.
-    if task.hidden_check and run.hidden_passed is None:
+    if task.hidden_check and run.hidden_passed is None and run.hidden_error is None:
         return Step("hidden_check", number)
     return Stop("passed", "passed") if trial.passed else Stop("failed", "max_trials")
 
 
 def after_fault(run: Run, step: Step, fault: str, options: Options) -> Run:
-    """A fault ends the task, unless it only cost a reflection that the task has no use for."""
+    """A fault ends the task, unless its outcome is already settled."""
+    if step.name == "hidden_check":
+        return run.replacing(hidden_error=fault)
     if step.name == "reflector" and (run.trials[-1].passed or step.trial == options.max_trials):
         return run.amending(reflection="")
     return run.replacing(error=fault)
@@ -69,6 +71,7 @@ def result_of(task: Task, run: Run, stop: Stop, usage: Usage) -> Result:
         value=best.value if best else None,
         score=best.score if best else None,
         hidden_passed=run.hidden_passed,
+        hidden_error=run.hidden_error,
         stop_reason=stop.reason,
         error=run.error,
         metadata=task.metadata,

@@ -91,6 +91,7 @@ class Run(Record):
 
     trials: list[Trial] = []
     hidden_passed: bool | None = None
+    hidden_error: str | None = None
     error: str | None = None
 
     @property
@@ -116,6 +117,8 @@ class Result(Record):
     value: JsonValue
     score: float | None
     hidden_passed: bool | None
+    hidden_error: str | None
+    """Why the hidden check gave no verdict."""
     stop_reason: StopReason | None
     error: str | None
     metadata: dict[str, JsonValue]

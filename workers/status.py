@@ -24,6 +24,8 @@ def tallies(run: Run, stop: Stop) -> Iterator[str]:
             yield "weak"
     if run.hidden_passed is not None:
         yield "hidden_passed" if run.hidden_passed else "hidden_failed"
+    if run.hidden_error is not None:
+        yield "hidden_error"
     for trial in run.trials:
         if trial.lessons or trial.examples:
             yield "trials_with_recall"
@@ -63,6 +65,8 @@ class BatchStatus(Record):
     """Passes that show only that the code ran."""
     hidden_passed: int
     hidden_failed: int
+    hidden_error: int
+    """Tasks whose hidden check gave no verdict."""
     uses_reference: bool
     """A reference answer decided whether to retry, which a model in the wild would not have."""
     trials_with_recall: int

@@ -105,6 +105,9 @@ def takes_batch_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _read_config(path: Path) -> dict[str, Any]:
+    """Relative paths in it start from its own folder."""
+    from reflexq.pipelines.checks import parse_checks
+
     try:
         config = tomllib.loads(path.read_text("utf-8-sig"))
     except OSError as error:
@@ -114,4 +117,9 @@ def _read_config(path: Path) -> dict[str, Any]:
     config = {name.replace("-", "_"): value for name, value in config.items()}
     if isinstance(config.get("templates"), str):
         config["templates"] = path.parent / config["templates"]
+    for name in sorted(config.keys() & {"check", "hidden_check"}):
+        try:
+            config[name] = parse_checks(config[name], path.parent)
+        except InputError as error:
+            raise InputError(f'{path}, option "{name}": {error}') from None
     return config

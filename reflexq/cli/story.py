@@ -21,6 +21,8 @@ def story(prompt: str, result: Result, lessons: Mapping[str, str]) -> Tree:
                 branch.add(labelled(label, text))
     if result.hidden_passed is not None:
         tree.add(_heading("Hidden check", "passed" if result.hidden_passed else "failed"))
+    if result.hidden_error:
+        tree.add(labelled("Hidden check, no verdict", result.hidden_error))
     if result.error:
         tree.add(labelled("Error", result.error))
     return tree

@@ -95,6 +95,9 @@ def _remarks(status: BatchStatus) -> Iterator[str]:
     )
     if checked := status.hidden_passed + status.hidden_failed:
         yield f"Hidden check: {status.hidden_passed:,} of {checked:,} passed."
+    if status.hidden_error:
+        broken = count(status.hidden_error, "task")
+        yield f"The hidden check gave no verdict on {broken}: see hidden_error in the results."
     if shown := status.trials_with_recall:
         yield f'{count(shown, "trial")} drew on the namespace "{status.namespace}".'
     if status.recall.shown or status.recall.withheld:

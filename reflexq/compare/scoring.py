@@ -46,7 +46,7 @@ class Scorer:
         final = result.passed if result.hidden_passed is None else result.hidden_passed
         return Outcome(
             first_try=self._first_try(result),
-            final=None if result.status == "error" else final,
+            final=None if result.status == "error" or result.hidden_error else final,
             passed=result.passed,
             score=result.score or 0,
             trials=len(result.trials),

@@ -23,6 +23,7 @@ def test_wrong_then_right_costs_three_calls_and_tells_its_story(client):
         "value": 700,
         "score": 1.0,
         "hidden_passed": None,
+        "hidden_error": None,
         "stop_reason": "passed",
         "error": None,
         "metadata": {"k": ["值"]},
@@ -152,6 +153,18 @@ def test_cancelling_keeps_what_is_finished_and_starts_nothing_more(client):
         statuses = [result.status for result in batch.as_completed()]
     assert statuses == ["passed"] + ["cancelled"] * 4
     assert len(endpoint.requests) == batch.status().usage.calls == 2
+
+
+@pytest.mark.parametrize("odd", ["{}:tasks", "{}:finished", "\udcff", "", b"b", 7, None])
+def test_an_odd_batch_or_task_id_is_refused_as_input(client, name, odd):
+    odd = odd.format(name) if isinstance(odd, str) else odd
+    with ScriptedEndpoint("100") as endpoint:
+        batch = client.submit(charges(1), **calling(endpoint, batch_id=name))
+        batch.wait()
+    with pytest.raises(InputError, match="not a valid name"):
+        client.batch(odd)
+    with pytest.raises(InputError, match="no task with the id"):
+        batch.result(odd)
 
 
 def test_another_process_reattaches_by_id_without_loading_torch(client):

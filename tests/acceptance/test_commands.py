@@ -1,7 +1,9 @@
 import json
 import signal
+import sqlite3
 import subprocess
 import threading
+from contextlib import closing
 
 import pytest
 
@@ -101,6 +103,21 @@ def test_flags_override_the_config_file(tasks, tmp_path):
         reflexq("run", tasks, "--config", config, *flags(endpoint, temperature=0, limit=1))
     [request] = endpoint.requests
     assert [request.body[name] for name in ("temperature", "seed", "max_tokens")] == [0, 5, 9]
+
+
+def test_a_database_is_found_beside_the_config_and_losing_it_spoils_only_the_hidden_check(
+    tasks, out, tmp_path
+):
+    config, database = tmp_path / "reflexq.toml", tmp_path / "shop.db"
+    config.write_text('[hidden-check]\ntype = "sql"\ndatabase = "shop.db"\nreference = "SELECT 1"')
+    with closing(sqlite3.connect(database)) as connection:
+        connection.execute("CREATE TABLE sale (cents)")
+    with ScriptedEndpoint(lambda _: database.unlink() or "100") as endpoint:
+        done = reflexq("run", tasks, "--out", out, "--config", config, *flags(endpoint, limit=1))
+    [row] = read_rows(out)
+    assert (row["status"], row["error"], row["hidden_passed"]) == ("passed", None, None)
+    assert "shop.db" in row["hidden_error"]
+    assert "The hidden check gave no verdict on 1 task" in done.stdout
 
 
 def test_ctrl_c_pauses_keeps_the_calls_under_way_and_says_how_to_resume(tasks, out, name):

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reflexq.pipelines.loop import Step, Stop, next_step, result_of
+from reflexq.pipelines.loop import Step, Stop, after_fault, next_step, result_of
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Run, Trial, Usage
 from reflexq.pipelines.task import Task
@@ -28,9 +28,13 @@ def play(task, options, verdicts, hidden=True):
     return steps, step
 
 
-def test_wrong_then_right_is_two_trials_and_one_reflection():
-    assert play(TASK, Options(), [False, True]) == (
-        ["actor 1", "evaluator 1", "reflector 1", "actor 2", "evaluator 2"],
+@pytest.mark.parametrize(
+    ("options", "contrast"),
+    [({"memory": "own"}, []), ({"contrast": False}, []), ({}, ["reflector 2"])],
+)
+def test_wrong_then_right_is_two_trials_and_a_second_reflection_only_for_others(options, contrast):
+    assert play(TASK, Options(**options), [False, True]) == (
+        ["actor 1", "evaluator 1", "reflector 1", "actor 2", "evaluator 2", *contrast],
         Stop("passed", "passed"),
     )
 
@@ -59,6 +63,16 @@ def test_the_hidden_check_runs_once_at_the_end_and_steers_nothing(verdicts, hidd
         stop,
     )
     assert stop.status == ("passed" if any(verdicts) else "failed")
+
+
+@pytest.mark.parametrize(("passed", "status"), [(True, "passed"), (False, "failed")])
+def test_a_fault_in_the_hidden_check_is_reported_and_leaves_the_outcome_alone(passed, status):
+    options = Options(max_trials=1, memory="own")
+    run = Run(trials=[Trial(answer="a", passed=passed, score=0)])
+    run = after_fault(run, next_step(WITH_HIDDEN, run, options), "Broken.", options)
+    result = result_of(WITH_HIDDEN, run, next_step(WITH_HIDDEN, run, options), Usage())
+    assert (result.status, result.error) == (status, None)
+    assert (result.hidden_passed, result.hidden_error) == (None, "Broken.")
 
 
 def test_the_result_is_the_best_trial_and_not_the_last():
