@@ -34,6 +34,7 @@ class Backend:
         self._hold: Hold | None = None
         self._redis: Redis | None = None
         self._index: Index | None = None
+        self._pairs: set[tuple[str | None, str]] = set()
         self._closed = False
         self._lock = threading.RLock()
 
@@ -43,18 +44,25 @@ class Backend:
 
     @property
     def hold(self) -> Hold:
+        """If the stack that we held has died, a hold on a new one."""
         with self._lock:
             self._require_open()
-            self._hold = self._hold or Hold(self.settings, lasting=self._lasting)
+            if self._hold and not self._hold.is_alive:
+                self._hold.release()
+                self._hold = self._index = None
+            if self._hold is None:
+                self._hold = Hold(self.settings, lasting=self._lasting)
+                for batch, url in self._pairs.copy():
+                    self.pair(batch, url)
             return self._hold
 
     @property
     def redis(self) -> Redis:
         with self._lock:
             self._require_open()
+            if self.is_local and "redis" not in self.hold.started:
+                self.hold.start("redis")
             if self._redis is None:
-                if self.is_local:
-                    self.hold.start("redis")
                 patience = _LOCAL_PATIENCE_SECONDS if self.is_local else _PATIENCE_SECONDS
                 self._redis = connect(self.settings.ledger_url, patience=patience)
             return self._redis
@@ -67,10 +75,10 @@ class Backend:
     def index(self) -> Index:
         """For searching from this process, which then loads the embedder itself."""
         with self._lock:
+            embedder = self.settings.embedder
+            if self.is_local:
+                embedder = self._stack_settings()["embedder"]
             if self._index is None:
-                embedder = self.settings.embedder
-                if self.is_local:
-                    embedder = self._stack_settings()["embedder"]
                 self._index = Index(Chroma(self.chroma_url()), Embedder(embedder))
             return self._index
 
@@ -119,6 +127,7 @@ class Backend:
     def serve(self, batch: str, options: Options, given_url: str | None) -> None:
         """Make sure that a batch has its workers, its local models and its key."""
         if self.is_local:
+            self.hold.attend(batch)
             self.pair(batch, given_url)
             self.hold.start("redis")
             self.hold.start("chroma", *ROLES)
@@ -128,16 +137,18 @@ class Backend:
     def pair(self, batch: str | None, given_url: str | None = None) -> None:
         """Our key goes with the URL that we were given, never with one read from the ledger."""
         if key := self.settings.key:
-            self.hold.pair(batch, given_url or self.settings.base_url or OPENAI_URL, key)
+            url = given_url or self.settings.base_url or OPENAI_URL
+            self.hold.pair(batch, url, key)
+            self._pairs.add((batch, url))
 
-    def close(self) -> bool:
-        """Returns whether the local stack stopped because of it."""
+    def close(self, *, wait: bool = True) -> list[str]:
+        """Returns the batches that this paused. `wait` is for a local stack that then stops."""
         with self._lock:
             self._closed = True
             redis, hold, self._redis, self._hold = self._redis, self._hold, None, None
         if redis:
             redis.close()
-        return hold.release() if hold else False
+        return hold.release(wait=wait) if hold else []
 
     def _require_open(self) -> None:
         if self._closed:

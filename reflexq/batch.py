@@ -1,17 +1,17 @@
 """The handle on a submitted batch."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from reflexq.backend import Backend
 from reflexq.batch_options import for_resumed_batch, given_options
 from reflexq.pipelines.errors import ReflexqError
 from reflexq.pipelines.records import Result
-from reflexq.workers.status import BatchStatus
+from reflexq.workers.connection import explaining_redis
+from reflexq.workers.status import UNATTENDED, BatchStatus
 
 _PAGE = 500
-_POLL_SECONDS = 0.05
 
 
 class BatchPaused(ReflexqError):
@@ -32,6 +32,7 @@ class Batch:
     def __repr__(self) -> str:
         return f"Batch({self.id!r})"
 
+    @explaining_redis()
     def status(self) -> BatchStatus:
         return self._backend.ledger.status(self.id)
 
@@ -40,18 +41,18 @@ class Batch:
 
         After `timeout` seconds, raises `TimeoutError` and leaves the batch running.
         """
-        return next(status for status in self._watch(timeout) if status.settled)
+        return next(status for status in watch(self._backend, self.id, timeout) if status.settled)
 
     def as_completed(self, timeout: float | None = None) -> Iterator[Result]:
         """Yield each task's result once, as it ends, starting with those that already have.
 
         Raises `BatchPaused` if the batch pauses, and `TimeoutError` as `wait` does.
         """
-        ledger, seen = self._backend.ledger, 0
-        for status in self._watch(timeout):
-            while rows := ledger.finished_rows(self.id, seen, _PAGE):
-                seen += len(rows)
-                yield from ledger.results(self.id, rows)
+        seen = 0
+        for status in watch(self._backend, self.id, timeout):
+            while results := self._finished_after(seen):
+                seen += len(results)
+                yield from results
             if status.settled:
                 break
         if status.state == "paused":
@@ -67,20 +68,24 @@ class Batch:
         """`results`, a few at a time, for batches that are too large to hold."""
         rows = range(self.status().total)
         for start in rows[::_PAGE]:
-            yield from self._backend.ledger.results(self.id, rows[start : start + _PAGE])
+            yield from self._results(rows[start : start + _PAGE])
 
+    @explaining_redis()
     def result(self, task_id: str | int) -> Result:
         ledger = self._backend.ledger
         return ledger.results(self.id, [ledger.row_of(self.id, str(task_id))])[0]
 
+    @explaining_redis()
     def cancel(self) -> None:
         """Stop for good. Finished tasks keep their results, and the rest become `cancelled`."""
         self._backend.ledger.cancel(self.id)
 
+    @explaining_redis()
     def pause(self) -> None:
         """Start no more steps. Those under way finish and are kept."""
         self._backend.ledger.pause(self.id, "It was paused on request.", "request")
 
+    @explaining_redis()
     def resume(self, **options: Any) -> None:
         """Go on after a pause, with a higher `max_batch_tokens` if that was the cause."""
         backend, status = self._backend, self.status()
@@ -91,20 +96,46 @@ class Batch:
             backend.serve(self.id, resumed, given.base_url)
             backend.ledger.resume(self.id, resumed)
 
-    def _watch(self, timeout: float | None) -> Iterator[BatchStatus]:
-        deadline = None if timeout is None else time.monotonic() + timeout
-        if self.status().state == "running":
-            # A client that has reattached may be the only one left to keep the workers going.
-            self._backend.serve(self.id, self._backend.ledger.options(self.id), None)
-        while True:
-            yield (status := self.status())
-            if deadline is not None and time.monotonic() >= deadline:
-                raise TimeoutError(
-                    f'Batch "{self.id}" has finished {status.done} of {status.total} tasks.'
-                )
-            time.sleep(_POLL_SECONDS)
+    @explaining_redis()
+    def _finished_after(self, seen: int) -> list[Result]:
+        rows = self._backend.ledger.finished_rows(self.id, seen, _PAGE)
+        return self._results(rows) if rows else []
+
+    @explaining_redis()
+    def _results(self, rows: Sequence[int]) -> list[Result]:
+        return self._backend.ledger.results(self.id, rows)
 
 
+def watch(
+    backend: Backend, batch_id: str, timeout: float | None = None, every: float = 0.05
+) -> Iterator[BatchStatus]:
+    """The batch's status, over and over. Whoever watches a batch keeps it going."""
+    deadline = None if timeout is None else time.monotonic() + timeout
+    batch, is_served = Batch(backend, batch_id), False
+    while True:
+        status = batch.status()
+        if status.cause in UNATTENDED or (status.state == "running" and not is_served):
+            _take_up(backend, batch_id)
+            is_served = True
+            continue
+        yield status
+        if deadline is not None and time.monotonic() >= deadline:
+            raise TimeoutError(
+                f'Batch "{batch_id}" has finished {status.done} of {status.total} tasks.'
+            )
+        time.sleep(every)
+
+
+@explaining_redis()
+def _take_up(backend: Backend, batch_id: str) -> None:
+    ledger = backend.ledger
+    backend.serve(batch_id, ledger.options(batch_id), None)
+    # Look again: starting the workers takes seconds, in which someone may have asked for a pause.
+    if ledger.status(batch_id).cause in UNATTENDED:
+        ledger.resume(batch_id, ledger.options(batch_id))
+
+
+@explaining_redis()
 def find_batch(backend: Backend, batch_id: str) -> Batch:
     """Raises `InputError` if there is no such batch."""
     return Batch(backend, backend.ledger.status(batch_id).id)

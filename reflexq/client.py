@@ -2,16 +2,14 @@
 
 import logging
 import os
-from contextlib import suppress
 from typing import Any, Self
-
-from redis import RedisError
 
 from reflexq.backend import Backend
 from reflexq.batch import Batch, find_batch
 from reflexq.namespace import Memory
 from reflexq.spool import Tasks
 from reflexq.submission import submission
+from reflexq.workers.connection import explaining_redis
 from reflexq.workers.settings import load_settings
 
 log = logging.getLogger(__name__)
@@ -28,8 +26,8 @@ class Client:
         self, *, redis_url: str | None = None, home: str | os.PathLike[str] | None = None
     ) -> None:
         self._backend = Backend(load_settings(redis_url=redis_url, home=home))
-        self._submitted: list[Batch] = []
 
+    @explaining_redis()
     def submit(
         self, tasks: Tasks, *, batch_id: str | None = None, limit: int | None = None, **options: Any
     ) -> Batch:
@@ -40,9 +38,7 @@ class Client:
         such as `model`, `base_url`, `max_trials`, `memory` and `namespace`.
         """
         with submission(self._backend, tasks, options, batch_id, limit) as checked:
-            batch = checked.start()
-        self._submitted.append(batch)
-        return batch
+            return checked.start()
 
     def batch(self, batch_id: str) -> Batch:
         """Reattach to a batch, from this process or any other."""
@@ -53,17 +49,12 @@ class Client:
         return Memory(self._backend, namespace)
 
     def close(self) -> None:
-        """Let go of the local stack, which stops unless something else holds it."""
-        submitted, self._submitted = self._submitted, []
-        running: list[str] = []
-        if self._backend.is_local:
-            with suppress(RedisError):
-                running = [batch.id for batch in submitted if batch.status().state == "running"]
-        if self._backend.close() and running:
+        """Let go of the local stack, which pauses the batches that nothing else is there for."""
+        if paused := self._backend.close():
             log.warning(
-                "The local stack has stopped with work left in %s. It goes on when a client waits "
-                "for it, or under `reflexq up`.",
-                ", ".join(dict.fromkeys(running)),
+                "Paused with work left: %s. Nothing more is started until a client waits for it "
+                "or submits it again. Under `reflexq up`, a batch outlasts its client.",
+                ", ".join(paused),
             )
 
     def __enter__(self) -> Self:

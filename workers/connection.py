@@ -1,5 +1,7 @@
 """Connects to the Redis that holds the ledger, and runs the ledger's scripts on it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -41,6 +43,15 @@ def connect(url: str, *, patience: int) -> Redis:
         retry=Retry(ConstantBackoff(0.5), patience * 2),
     )
     return Redis.from_pool(pool)
+
+
+@contextmanager
+def explaining_redis() -> Iterator[None]:
+    """Users catch our errors, and should not need to know the library's."""
+    try:
+        yield
+    except RedisError as error:
+        raise Unavailable(f"Redis failed: {error} `reflexq doctor` may say why.") from None
 
 
 def without_login(url: str) -> str:

@@ -44,6 +44,13 @@ class Control:
             raise Blocked(reply["error"])
         return reply
 
+    @property
+    def is_open(self) -> bool:
+        try:
+            return bool(self._socket.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT))
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+
     def wait_until_closed(self) -> None:
         self._replies.read()
 

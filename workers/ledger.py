@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from math import gcd
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from redis import Redis
 
@@ -92,14 +92,23 @@ class Ledger:
         limits = (options.concurrency, options.max_batch_tokens or "")
         run_script(self._redis, "resume", batch, options.model_dump_json(), *limits)
 
-    def pause(self, batch: str, reason: str, cause: PauseCause) -> None:
-        run_script(self._redis, "halt", batch, "paused", reason, cause)
+    def pause(self, batch: str, reason: str, cause: PauseCause) -> bool:
+        """Returns whether the batch was running."""
+        return bool(run_script(self._redis, "halt", batch, "paused", reason, cause) == "running")
 
     def cancel(self, batch: str) -> None:
         run_script(self._redis, "halt", batch, "cancelled")
 
     def newest(self, count: int) -> list[str]:
         return list(self._redis.zrevrange("reflexq:batches", 0, count - 1))
+
+    def batches_where(self, field: Literal["state", "cause"], value: str) -> list[str]:
+        batches = self._redis.zrange("reflexq:batches", 0, -1)
+        with self._redis.pipeline(transaction=False) as pipeline:
+            for batch in batches:
+                pipeline.hget(batch_key(batch), field)
+            found = zip(batches, pipeline.execute(), strict=True)
+        return [batch for batch, stored in found if stored == value]
 
     def fingerprint(self, batch: str) -> str | None:
         """None if there is no such batch."""

@@ -10,6 +10,12 @@ from reflexq.pipelines.options import is_local
 from reflexq.workers.control import Control
 from reflexq.workers.settings import OPENAI_URL, Settings
 
+_PAIR_BY_CLIENT = (
+    "Set OPENAI_API_KEY and give the base URL again as you resume (--base-url, or base_url in "
+    "Python): a key never goes to a URL that was only read from the stored batch."
+)
+_PAIR_BY_WORKER = "Start the workers with OPENAI_API_KEY, and with this URL as OPENAI_BASE_URL."
+
 
 def endpoint_for(settings: Settings, batch: str, model: str, base_url: str | None) -> Endpoint:
     if is_local(model):
@@ -17,8 +23,8 @@ def endpoint_for(settings: Settings, batch: str, model: str, base_url: str | Non
     own_url = settings.base_url or OPENAI_URL
     url = base_url or own_url
     if settings.redis_url is None:
-        return Endpoint(url, _paired_key(settings, batch, url))
-    return Endpoint(url, settings.key if url == own_url else None)
+        return Endpoint(url, _paired_key(settings, batch, url), _PAIR_BY_CLIENT)
+    return Endpoint(url, settings.key if url == own_url else None, _PAIR_BY_WORKER)
 
 
 def _paired_key(settings: Settings, batch: str, url: str) -> str | None:

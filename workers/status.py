@@ -12,7 +12,9 @@ from reflexq.pipelines.records import Record, Run, Usage
 
 RECALL_FIELDS = {count: f"recall:{count}" for count in Experiment.model_fields}
 
-PauseCause = Literal["request", "budget", "service", "options"]
+PauseCause = Literal["request", "budget", "service", "options", "abandoned", "stopped"]
+UNATTENDED: tuple[PauseCause, ...] = ("abandoned", "stopped")
+"""Pauses for want of anyone to run the batch. A client that waits for it lifts them."""
 
 
 def tallies(run: Run, stop: Stop) -> Iterator[str]:

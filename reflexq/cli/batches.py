@@ -44,9 +44,6 @@ def status(
             print_batches(statuses)
         else:
             say("There are no batches yet.")
-        running = any(one.state == "running" for one in statuses)
-        if running and backend.is_local and "actor" not in backend.hold.describe()["pids"]:
-            note("No workers are running. Run the batch again, or start `reflexq up`.")
 
 
 def results(batch_id: BatchId, out: OutOption = None, as_json: JsonFlag = False) -> None:

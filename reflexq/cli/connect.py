@@ -1,10 +1,10 @@
 """Opens the backend for one command."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from reflexq.pipelines.errors import Unavailable
+from reflexq.cli.interrupts import Interrupts
 
 if TYPE_CHECKING:
     from reflexq.backend import Backend
@@ -12,13 +12,16 @@ if TYPE_CHECKING:
 
 @contextmanager
 def open_backend(*, lasting: bool = False) -> Iterator["Backend"]:
-    from redis import RedisError
-
     from reflexq.backend import Backend
+    from reflexq.workers.connection import explaining_redis
     from reflexq.workers.settings import load_settings
 
+    backend, interrupts = Backend(load_settings(), lasting=lasting), Interrupts()
     try:
-        with closing(Backend(load_settings(), lasting=lasting)) as backend:
+        with explaining_redis():
             yield backend
-    except RedisError as error:
-        raise Unavailable(f"Redis failed: {error} `reflexq doctor` may say why.") from None
+    finally:
+        # The stack stops by itself, so a user who is in a hurry need not see it through.
+        with suppress(KeyboardInterrupt):
+            backend.close(wait=interrupts.count < 2)
+        interrupts.ignore_more()

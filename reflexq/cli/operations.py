@@ -1,6 +1,5 @@
 """Commands that run the machinery, and check it."""
 
-import signal
 import time
 from contextlib import suppress
 from enum import StrEnum
@@ -10,7 +9,7 @@ import typer
 from rich.table import Table
 
 from reflexq.cli.connect import open_backend
-from reflexq.cli.terminal import Exit, JsonFlag, out, plain, print_json, say
+from reflexq.cli.terminal import Exit, JsonFlag, note, out, plain, print_json, say
 from reflexq.pipelines.errors import InputError
 from reflexq.workers.control import control_path
 from reflexq.workers.queues import ROLES
@@ -25,7 +24,6 @@ def up() -> None:
     """Run Redis, Chroma, workers, beat and Flower on this machine until Ctrl-C."""
     from reflexq.stack.services import FLOWER_USER, flower_password
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with open_backend(lasting=True) as backend, suppress(KeyboardInterrupt):
         settings = backend.settings
         if not backend.is_local:
@@ -45,8 +43,14 @@ def up() -> None:
         say(f"Flower: http://{settings.flower_address}:{settings.flower_port}")
         say(f"        user {FLOWER_USER}, password {password}")
         say(f"Logs:   {settings.home / 'logs'}")
-        while backend.hold.describe():
-            time.sleep(1)
+        ledger, hold = backend.ledger, backend.hold
+        for batch in ledger.batches_where("cause", "stopped"):
+            say(f"Resuming batch {batch}, which was running when the stack stopped.")
+            ledger.resume(batch, ledger.options(batch))
+        with suppress(KeyboardInterrupt):
+            while hold.describe():
+                time.sleep(1)
+        note("Stopping. Batches that no client waits for are paused until the next `reflexq up`.")
 
 
 def worker(

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 
 from rich.console import Group, RenderableType
@@ -10,7 +11,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 
 from reflexq.backend import Backend
-from reflexq.batch import Batch
+from reflexq.batch import Batch, watch
 from reflexq.cli.terminal import err, note, plain
 from reflexq.workers.queues import unserved_roles
 from reflexq.workers.status import BatchStatus
@@ -26,20 +27,23 @@ def follow(
     try:
         return _show_until_settled(backend, batch, on_tick)
     except KeyboardInterrupt:
+        pass
+    with suppress(KeyboardInterrupt):
         batch.pause()
-    try:
-        note("Pausing once the calls under way are recorded. Ctrl-C again gives them up.")
+        note("Pausing once the calls under way are recorded. Ctrl-C again stops waiting for them.")
         return batch.wait()
-    except KeyboardInterrupt:
-        return batch.status()
+    batch.pause()  # The second may have come on the heels of the first.
+    return batch.status()
 
 
 def _show_until_settled(backend: Backend, batch: Batch, on_tick: Callable[[], None]) -> BatchStatus:
     started, done_before = time.monotonic(), batch.status().done
     next_line, last_trouble = 3.0, None
     with Live(console=err, transient=True, auto_refresh=False) as live:
-        while not (status := batch.status()).settled:
+        for status in watch(backend, batch.id, every=_REFRESH_SECONDS):
             on_tick()
+            if status.settled:
+                break
             elapsed = time.monotonic() - started
             line = _describe(status, elapsed, status.done - done_before)
             trouble = _trouble(backend, status)
@@ -48,8 +52,6 @@ def _show_until_settled(backend: Backend, batch: Batch, on_tick: Callable[[], No
             elif elapsed >= next_line or (trouble and not last_trouble):
                 note(f"{line}. {trouble}" if trouble else line)
                 next_line, last_trouble = elapsed + _LINE_EVERY_SECONDS, trouble
-            time.sleep(_REFRESH_SECONDS)
-        on_tick()
     return status
 
 

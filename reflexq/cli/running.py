@@ -3,6 +3,7 @@
 import shlex
 import sys
 from contextlib import AbstractContextManager
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,11 +13,12 @@ from reflexq.cli.connect import open_backend
 from reflexq.cli.flags import BatchFlags, takes_batch_flags
 from reflexq.cli.terminal import Exit, JsonFlag, count, fail, note, print_json, say
 from reflexq.jsonl import check_writable, write_lines
-from reflexq.pipelines.errors import InputError
+from reflexq.pipelines.errors import InputError, ReflexqError
 
 if TYPE_CHECKING:
     from reflexq.backend import Backend
     from reflexq.submission import Submission
+    from reflexq.workers.status import BatchStatus
 
 OutOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Write the results here, as JSON Lines.")
@@ -40,19 +42,20 @@ def run(flags: BatchFlags, out: OutOption = None, as_json: JsonFlag = False) -> 
                 return
             batch = checked.start()
         note(f"{'Resuming' if checked.resumes else 'Running'} batch {batch.id}")
-        again = shlex.join(["reflexq", *sys.argv[1:]])
-        again += "" if flags.batch_id else f" --batch-id {batch.id}"
+        again = ["reflexq", *sys.argv[1:], *([] if flags.batch_id else ["--batch-id", batch.id])]
         try:
             status = follow(backend, batch)
             if out:
                 write_lines(out, (result.model_dump() for result in batch.iter_results()))
-        except (RedisError, InputError) as error:
-            fail(f"{error}\nThe batch is kept. To go on: {again}")
+            print_status(status, as_json)
+        except (RedisError, ReflexqError, KeyboardInterrupt) as error:
+            fail(
+                f"{str(error) or 'Interrupted.'}\nThe batch is kept. To go on: {shlex.join(again)}"
+            )
             raise typer.Exit(Exit.PAUSED) from None
-        print_status(status, as_json)
         note(f"Results are in {out}" if out else f"For the results: reflexq results {batch.id}")
         if exit_code(status) == Exit.PAUSED:
-            note(f"To resume: {again}")
+            note(_how_to_resume(again, status))
     raise typer.Exit(exit_code(status))
 
 
@@ -81,6 +84,16 @@ def _checked(backend: "Backend", flags: BatchFlags) -> AbstractContextManager["S
     from reflexq.submission import submission
 
     return submission(backend, flags.tasks, flags.options(), flags.batch_id, flags.limit)
+
+
+def _how_to_resume(command: list[str], status: "BatchStatus") -> str:
+    if status.cause != "budget":
+        return f"To resume: {shlex.join(command)}"
+    flag = "--max-batch-tokens"
+    pairs = pairwise(["", *command])
+    kept = [word for before, word in pairs if flag not in (before, word.partition("=")[0])]
+    raised = shlex.join([*kept, flag, str(2 * status.usage.tokens)])
+    return f"To resume, with as many tokens again: {raised}"
 
 
 def _check_out(out: Path, tasks: Path) -> None:

@@ -24,12 +24,22 @@ class Hold:
     def __init__(self, settings: Settings, *, lasting: bool = False) -> None:
         prepare_home(settings)
         self._settings = settings
-        self._control = self._join(lasting)
+        self._control, self._name = self._join(lasting)
+        self.started: set[str] = set()
+
+    @property
+    def is_alive(self) -> bool:
+        return self._control.is_open
 
     def start(self, *services: str) -> None:
         if "redis" in services and "redis" not in self.describe()["pids"]:
             fetch_redis(self._settings.home)  # Here, where the user can see the download.
         self._ask("start", services=services)
+        self.started.update(services)
+
+    def attend(self, batch: str) -> None:
+        """Answer for a batch. It is paused once no hold does."""
+        self._ask("attend", holder=self._name, batch=batch)
 
     def serve_model(self, model: str) -> dict[str, str]:
         """Returns its `url` and `key`."""
@@ -42,13 +52,15 @@ class Hold:
     def describe(self) -> dict[str, Any]:
         return self._ask("describe")
 
-    def release(self) -> bool:
-        """Let go. If this was the last hold, wait for the stack to stop and return True."""
-        with self._control, suppress(OSError):
-            if not self._control.ask("release")["stopping"]:
-                return False
-            self._control.wait_until_closed()
-        return True
+    def release(self, *, wait: bool = True) -> list[str]:
+        """Let go, and return the batches that this paused. The last hold stops the stack."""
+        paused: list[str] = []
+        with suppress(OSError), self._control:
+            reply = self._control.ask("release")
+            paused = reply["paused"]
+            if wait and reply["stopping"]:
+                self._control.wait_until_closed()
+        return paused
 
     def _ask(self, operation: str, **arguments: object) -> dict[str, Any]:
         # A connection of its own, so that neither threads nor Ctrl-C can cross two answers.
@@ -59,13 +71,13 @@ class Hold:
             logs = self._settings.home / "logs"
             raise Unavailable(f"The local stack has stopped. Its logs are in {logs}.") from None
 
-    def _join(self, lasting: bool) -> Control:
+    def _join(self, lasting: bool) -> tuple[Control, str]:
         log = self._settings.home / "logs" / "supervisor.log"
         supervisor = None
         deadline = time.monotonic() + _JOIN_SECONDS
         while time.monotonic() < deadline:
-            if control := self._try_to_hold(lasting):
-                return control
+            if held := self._try_to_hold(lasting):
+                return held
             # One that finds another still starting or stopping leaves with status 0.
             if supervisor is None or supervisor.poll() == 0:
                 supervisor = self._spawn(log)
@@ -74,12 +86,11 @@ class Hold:
             time.sleep(0.02)
         raise Blocked(f"The local stack did not start. {ending_of(log)}")
 
-    def _try_to_hold(self, lasting: bool) -> Control | None:
+    def _try_to_hold(self, lasting: bool) -> tuple[Control, str] | None:
         with suppress(OSError):
             control = Control(self._settings.sockets)
             with suppress(OSError):
-                control.ask("hold", lasting=lasting)
-                return control
+                return control, control.ask("hold", lasting=lasting)["holder"]
             control.close()
         return None
 

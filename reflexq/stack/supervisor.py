@@ -7,6 +7,7 @@ also the only place where clients' keys are kept, and only in memory.
 import fcntl
 import json
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -17,6 +18,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from reflexq.pipelines.errors import ReflexqError
+from reflexq.stack.holders import Holders
 from reflexq.stack.processes import Processes
 from reflexq.workers.control import control_path
 from reflexq.workers.settings import Settings, load_settings
@@ -31,10 +33,7 @@ class Supervisor:
         self._settings = settings
         self._processes = Processes(settings)
         self._keys: dict[tuple[str | None, str], str] = {}
-        self._holds: dict[socket.socket, bool] = {}
-        """Each holder, and whether it is `reflexq up`."""
-        self._lock = threading.Lock()
-        self._unheld = threading.Event()
+        self._holders = Holders()
 
     def run(self) -> None:
         path = control_path(self._settings.sockets)
@@ -44,12 +43,12 @@ class Supervisor:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         started = time.monotonic()
         try:
-            while not self._unheld.wait(0.5):
+            while not self._holders.over.wait(0.5):
                 self._processes.revive()
-                if not self._holds and time.monotonic() > started + _FIRST_HOLD_SECONDS:
+                if not self._holders and time.monotonic() > started + _FIRST_HOLD_SECONDS:
                     break
         finally:
-            self._unheld.set()
+            self._holders.over.set()
             self._processes.stop()
             path.unlink()
 
@@ -60,32 +59,33 @@ class Supervisor:
                 threading.Thread(target=self._converse, args=(connection,), daemon=True).start()
 
     def _converse(self, connection: socket.socket) -> None:
+        name = secrets.token_hex(8)
         with connection, connection.makefile("rb") as requests:
             try:
                 for line in requests:
                     try:
-                        reply = self._answer(connection, json.loads(line))
+                        reply = self._answer(name, json.loads(line))
                     except ReflexqError as error:
                         reply = {"error": str(error)}
                     connection.sendall(json.dumps(reply).encode() + b"\n")
             except ConnectionError:
                 pass
             finally:
-                self._release(connection)
+                self._holders.remove(name)
 
-    def _answer(self, connection: socket.socket, request: dict[str, Any]) -> dict[str, Any]:
+    def _answer(self, connection: str, request: dict[str, Any]) -> dict[str, Any]:
         match request:
             case {"operation": "hold", "lasting": lasting}:
-                with self._lock:
-                    if self._unheld.is_set():
-                        raise ConnectionResetError("too late: the client must start a new stack")
-                    self._holds[connection] = lasting
+                self._holders.add(connection, lasting)
+                return {"holder": connection}
+            case {"operation": "attend", "holder": holder, "batch": batch}:
+                self._holders.attend(holder, batch)
             case {"operation": "release"}:
-                self._release(connection)
-                return {"stopping": self._unheld.is_set()}
+                paused = self._holders.remove(connection)
+                return {"paused": paused, "stopping": self._holders.over.is_set()}
             case {"operation": "describe"}:
                 return {
-                    "lasting": any(self._holds.copy().values()),
+                    "lasting": self._holders.lasting,
                     "pids": {"supervisor": os.getpid(), **self._processes.pids()},
                     "chroma_url": self._processes.chroma_url,
                     "settings": self._settings.model_dump(
@@ -94,6 +94,8 @@ class Supervisor:
                 }
             case {"operation": "start", "services": services}:
                 self._processes.start(services)
+                if "redis" in services:
+                    self._holders.open_ledger(self._settings.ledger_url)
             case {"operation": "model", "model": model}:
                 return self._processes.serve_model(model)
             case {"operation": "pair", "batch": batch, "url": url, "key": key}:
@@ -103,11 +105,6 @@ class Supervisor:
             case _:
                 raise ReflexqError("The local stack is of another version of reflexq. Restart it.")
         return {}
-
-    def _release(self, connection: socket.socket) -> None:
-        with self._lock:
-            if self._holds.pop(connection, None) is not None and not self._holds:
-                self._unheld.set()
 
 
 @contextmanager

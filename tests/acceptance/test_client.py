@@ -217,3 +217,17 @@ def test_a_key_goes_only_to_its_url_and_is_stored_nowhere(stack, monkeypatch):
     files = [path for path in stack.settings.home.rglob("*") if path.is_file()]
     assert any(b"Charge 1 dollars" in path.read_bytes() for path in files)
     assert not any(key.encode() in path.read_bytes() for path in files)
+
+
+def test_a_stored_url_gets_no_key_until_it_is_given_again_and_the_pause_says_so(stack, monkeypatch):
+    with ScriptedEndpoint("100", api_key="sk-key") as endpoint:
+        with Client() as keyless:
+            name = keyless.submit(charges(1), **calling(endpoint)).wait().id
+        monkeypatch.setenv("OPENAI_API_KEY", "sk-key")
+        with Client() as client:
+            batch = client.batch(name)
+            batch.resume()
+            assert "give the base URL again" in batch.wait().reason
+            assert {request.api_key for request in endpoint.requests} == {"none"}
+            batch.resume(base_url=endpoint.url)
+            assert batch.wait().passed == 1

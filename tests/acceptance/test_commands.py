@@ -1,4 +1,5 @@
 import json
+import shlex
 import signal
 import sqlite3
 import subprocess
@@ -120,13 +121,14 @@ def test_a_database_is_found_beside_the_config_and_losing_it_spoils_only_the_hid
     assert "The hidden check gave no verdict on 1 task" in done.stdout
 
 
-def test_ctrl_c_pauses_keeps_the_calls_under_way_and_says_how_to_resume(tasks, out, name):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_pauses_keeps_the_calls_under_way_and_says_how_to_resume(tasks, out, name, stop):
     gate = threading.Event()
     with ScriptedEndpoint(lambda request: gate.wait(60) and cashier(request)) as endpoint:
         arguments = ["run", tasks, "--out", out, *flags(endpoint, batch_id=name)]
         with running(*COMMAND, *arguments, stderr=subprocess.PIPE) as process:
             eventually(lambda: len(endpoint.requests) == 3)
-            process.send_signal(signal.SIGINT)
+            process.send_signal(stop)
             assert any("Pausing" in line for line in process.stderr)
             gate.set()
             assert "To resume" in process.stderr.read()
@@ -134,6 +136,15 @@ def test_ctrl_c_pauses_keeps_the_calls_under_way_and_says_how_to_resume(tasks, o
         assert [row["trials"][0]["answer"] for row in read_rows(out)] == ["1", "2", "3"]
         reflexq(*arguments)
     assert len(endpoint.requests) == 9
+
+
+def test_the_command_that_is_given_after_a_spent_budget_gets_further(tasks):
+    with ScriptedEndpoint("100") as endpoint:
+        options = flags(endpoint, limit=2, concurrency=1, max_trials=1)
+        hint = reflexq("run", tasks, "--max-batch-tokens", 1, *options, expect=3).stderr
+        _, *arguments = shlex.split(hint.splitlines()[-1].partition(": ")[2])
+        assert arguments.count("--max-batch-tokens") == 1
+        reflexq(*arguments)
 
 
 def test_submit_returns_at_once_and_cancel_stops_the_batch(tasks):

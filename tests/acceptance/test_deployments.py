@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import zipfile
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import httpx2
@@ -13,10 +14,13 @@ import pytest
 import yaml
 
 from reflexq import Client
+from reflexq.backend import Backend
 from reflexq.memory.chroma import Chroma
 from reflexq.stack.child import free_port, is_listening
 from reflexq.testing import ScriptedEndpoint
 from reflexq.workers.connection import connect
+from reflexq.workers.settings import load_settings
+from tests.ledger.support import start
 from tests.support import (
     COMMAND,
     ROOT,
@@ -42,14 +46,18 @@ def flower(fresh_home, monkeypatch):
         yield http
 
 
-def test_up_runs_what_submit_leaves_and_flower_shows_each_role_behind_a_password(
+def test_up_runs_what_was_left_to_it_and_flower_shows_each_role_behind_a_password(
     flower, fresh_home, tmp_path
 ):
     tasks = write_rows(tmp_path / "tasks.jsonl", charges(1))
-    with (
-        running(*COMMAND, "up", stdout=subprocess.PIPE) as up,
-        ScriptedEndpoint(cashier) as endpoint,
-    ):
+    with ScriptedEndpoint(cashier) as endpoint, ExitStack() as processes:
+        with closing(Backend(load_settings())) as earlier:
+            for cause in ("stopped", "abandoned"):
+                left = start(
+                    earlier.redis, 1, cause, model="actor", base_url=endpoint.url, max_trials=1
+                )
+                left.pause(cause, "It was left.", cause)
+        up = processes.enter_context(running(*COMMAND, "up", stdout=subprocess.PIPE))
         assert "The stack is up" in up.stdout.readline()
         assert flower.get("/").status_code == 401
         flower.auth = ("reflexq", (fresh_home / "flower-password").read_text())
@@ -62,6 +70,9 @@ def test_up_runs_what_submit_leaves_and_flower_shows_each_role_behind_a_password
             return seen if {(f"reflexq.{role}", role) for role in roles} <= steps else None
 
         assert "dollars" not in json.dumps(list(eventually(steps_seen_after_another_batch)))
+        with Client() as client:
+            eventually(lambda: client.batch("stopped").status().state == "finished")
+            assert client.batch("abandoned").status().usage.calls == 0
         up.terminate()
         assert up.wait() == 0
     assert not is_listening("127.0.0.1", flower.base_url.port)

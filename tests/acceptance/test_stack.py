@@ -3,6 +3,7 @@
 import os
 import signal
 import stat
+import subprocess
 import threading
 from contextlib import closing
 
@@ -68,14 +69,6 @@ def test_a_killed_client_leaves_no_process_and_the_same_command_resumes(tmp_path
     assert len(endpoint.requests) == 60
 
 
-def test_a_killed_supervisor_takes_its_processes_with_it():
-    with closing(Backend(load_settings())) as backend:
-        backend.hold.start("redis")
-        processes = pids()
-        os.kill(processes["supervisor"], signal.SIGKILL)
-        eventually(lambda: not any(map(is_alive, processes.values())))
-
-
 def test_submit_refuses_when_the_work_would_not_outlast_it(tmp_path):
     tasks = write_rows(tmp_path / "tasks.jsonl", charges(1))
     with ScriptedEndpoint(cashier) as endpoint:
@@ -120,3 +113,64 @@ def test_a_call_that_outlasts_its_lease_is_made_once():
     with ScriptedEndpoint("100", latency=7) as endpoint, Client() as client:
         assert client.submit(charges(1), **calling(endpoint)).wait().passed == 1
     assert len(endpoint.requests) == 1
+
+
+def test_a_second_ctrl_c_leaves_at_once_with_the_results_so_far(tmp_path):
+    tasks, out = write_rows(tmp_path / "tasks.jsonl", charges(1)), tmp_path / "out.jsonl"
+    with ScriptedEndpoint(script := Gated()) as endpoint:
+        arguments = ["run", tasks, "--out", out, *flags(endpoint)]
+        with running(*COMMAND, *arguments, stderr=subprocess.PIPE) as process:
+            eventually(lambda: endpoint.requests)
+            processes = pids()
+            for answer in ("Pausing", "To resume"):
+                process.send_signal(signal.SIGINT)
+                assert any(answer in line for line in process.stderr)
+            assert process.wait(timeout=7) == 3
+        script.gate.set()
+        eventually(lambda: not any(map(is_alive, processes.values())))
+    assert [row["status"] for row in read_rows(out)] == ["pending"]
+
+
+def test_a_batch_runs_only_while_a_client_or_up_is_there_for_it(tmp_path, caplog):
+    tasks = write_rows(tmp_path / "tasks.jsonl", charges(1))
+    with ScriptedEndpoint(script := Gated()) as endpoint, Client() as other:
+        options = calling(endpoint)
+        other.submit(charges(1), **options, batch_id="attended")
+        with Client() as closed:
+            for name in ("closed", "held", "reattached"):
+                closed.submit(charges(1), **options, batch_id=name)
+            with pytest.raises(TimeoutError):
+                other.batch("reattached").wait(timeout=0)
+        assert "Paused with work left: closed, held." in caplog.text
+        other.batch("held").pause()
+        arguments = flags(endpoint, batch_id="killed", model="killed")
+        with running(*COMMAND, "run", tasks, *arguments) as killed:
+            eventually(lambda: any(request.model == "killed" for request in endpoint.requests))
+            killed.kill()
+        eventually(lambda: other.batch("killed").status().cause == "abandoned")
+        with closing(Backend(load_settings(), lasting=True)) as up:
+            up.hold.start("redis")
+            reflexq("submit", tasks, *flags(endpoint, batch_id="submitted"))
+            assert other.batch("submitted").status().state == "running"
+        assert other.batch("submitted").status().cause == "stopped"
+
+        script.gate.set()
+        eventually(lambda: other.batch("reattached").status().passed)
+        eventually(lambda: other.batch("attended").status().passed)
+        left = [other.batch(name) for name in ("closed", "killed", "submitted")]
+        assert all(batch.status().usage.calls <= 1 for batch in left)
+        assert [batch.wait().passed for batch in left] == [1, 1, 1]
+        assert other.batch("held").wait().state == "paused"
+
+
+def test_a_client_outlives_its_supervisor_and_takes_up_only_what_it_waits_for(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-key")
+    with ScriptedEndpoint(script := Gated(), api_key="sk-key") as endpoint, Client() as client:
+        wanted, left = (client.submit(charges(1), **calling(endpoint)) for _ in range(2))
+        eventually(lambda: len(endpoint.requests) == 2)
+        processes = pids()
+        os.kill(processes["supervisor"], signal.SIGKILL)
+        eventually(lambda: not any(map(is_alive, processes.values())))
+        script.gate.set()
+        assert wanted.wait().passed == 1
+        assert (left.status().cause, len(endpoint.requests)) == ("stopped", 2 + 3)

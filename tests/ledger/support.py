@@ -9,12 +9,12 @@ from tests.support import charges
 REPLY = Reply(text="paid for", input_tokens=7, output_tokens=3)
 
 
-def start(redis, count, **options):
-    """Submit and start the batch "b"."""
+def start(redis, count, batch="b", **options):
+    """Submit and start a batch."""
     ledger, options = Ledger(redis), Options(memory="own", **options)
     with closing(Spool(charges(count), options)) as spool:
-        assert ledger.submit("b", spool, spool.manifest, options)
-    ledger.resume("b", options)
+        assert ledger.submit(batch, spool, spool.manifest, options)
+    ledger.resume(batch, options)
     return ledger
 
 

@@ -1,10 +1,16 @@
--- Pauses or cancels a batch. Its runs are parked as their next steps come up.
+-- Pauses or cancels a batch, and returns the state that it was in. Its runs are parked as their
+-- next steps come up.
 local batch, how, reason, cause = unpack(ARGV)
 local state = state_of(batch)
+local was = redis.call('HGET', batch_key(batch), 'cause')
 
-if how == 'paused' then
+if cause == 'request' and (was == 'abandoned' or was == 'stopped') then
+  -- Those two are lifted without being asked, and this one must not be.
+  redis.call('HSET', batch_key(batch), 'reason', reason, 'cause', cause)
+elseif how == 'paused' then
   pause(batch, reason, cause)
 elseif state == 'running' or state == 'paused' then
   redis.call('HSET', batch_key(batch), 'state', 'cancelled', 'ended', now)
   redis.call('HDEL', batch_key(batch), 'reason', 'cause')
 end
+return state

@@ -1,0 +1,93 @@
+"""Who holds the local stack, and for which batches. A batch that is nobody's is paused.
+
+Workers serve every running batch, so one that was left running would spend money, unwatched,
+whenever they started for another.
+"""
+
+import sys
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from redis import RedisError
+
+from reflexq.workers.connection import connect
+from reflexq.workers.ledger import Ledger
+from reflexq.workers.status import PauseCause
+
+_PATIENCE_SECONDS = 15
+_REASONS: dict[PauseCause, str] = {
+    "abandoned": "Its client has gone. Run it again, or wait for it from Python.",
+    "stopped": "The local stack stopped. Run it again, or start `reflexq up`.",
+}
+
+
+@dataclass
+class Holder:
+    lasting: bool
+    """It is `reflexq up`, which answers for every running batch."""
+    batches: set[str] = field(default_factory=set)
+
+
+class Holders:
+    def __init__(self) -> None:
+        self.over = threading.Event()
+        """Set once the stack is to stop."""
+        self._holders: dict[str, Holder] = {}
+        self._ledger: Ledger | None = None
+        self._lock = threading.Lock()
+
+    def __bool__(self) -> bool:
+        return bool(self._holders)
+
+    @property
+    def lasting(self) -> bool:
+        return any(holder.lasting for holder in self._holders.copy().values())
+
+    def add(self, name: str, lasting: bool) -> None:
+        with self._lock:
+            if self.over.is_set():
+                raise ConnectionResetError("too late: the client must start a new stack")
+            self._holders[name] = Holder(lasting)
+
+    def attend(self, name: str, batch: str) -> None:
+        with self._lock:
+            if name not in self._holders:
+                raise ConnectionResetError("the hold was on a stack that has stopped")
+            self._holders[name].batches.add(batch)
+
+    def open_ledger(self, url: str) -> None:
+        """Call this before any worker starts: a stack that crashed paused nothing."""
+        with self._lock:
+            if self._ledger is None:
+                self._ledger = Ledger(connect(url, patience=_PATIENCE_SECONDS))
+                self._pause_unattended(None, "stopped")
+
+    def remove(self, name: str) -> list[str]:
+        """Returns the batches that were paused because of it."""
+        if name not in self._holders:
+            return []
+        with self._lock:
+            holder = self._holders.pop(name)
+            if self.over.is_set():
+                return []
+            if holder.lasting:
+                paused = self._pause_unattended(None, "stopped")
+            else:
+                paused = self._pause_unattended(holder.batches, "abandoned")
+            if not self._holders:
+                self.over.set()
+            return paused
+
+    def _pause_unattended(self, among: Iterable[str] | None, cause: PauseCause) -> list[str]:
+        ledger = self._ledger
+        if ledger is None or self.lasting:
+            return []
+        attended = {batch for holder in self._holders.values() for batch in holder.batches}
+        try:
+            batches = ledger.batches_where("state", "running") if among is None else among
+            left = sorted(set(batches) - attended)
+            return [batch for batch in left if ledger.pause(batch, _REASONS[cause], cause)]
+        except RedisError as error:
+            print(f"Could not pause the batches that nobody attends: {error}", file=sys.stderr)
+            return []
