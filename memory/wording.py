@@ -9,7 +9,9 @@ import unicodedata
 _HAN = "\u3040-\u30ff\u3400-\u9fff"
 _TOKEN = re.compile(
     rf"`[^`]+`|\"[^\"]+\"|(?<!\w)'[^']+'(?!\w)|[{_HAN}]"
-    rf"|(?:(?<!\w)-(?=\d))?[^\W{_HAN}]+(?:[.'][^\W{_HAN}]+)*|[<>=+*/%$#@^&|\[\]{{}}]"
+    rf"|(?:(?<!\w)-(?=\d))?[^\W{_HAN}]+(?:[.'][^\W{_HAN}]+)*|[<>=+*/%$#@^&|~\\\[\]{{}}]"
+    # Punctuation that is named, or is part of a format, and does not just end a clause.
+    r"|!(?==)|(?<=\s)[-,;:!?](?![\w-])|(?<!\S)--?(?=\w)|(?<=[A-Z\d])[-:](?=[A-Z\d])|\(\)"
 )
 
 
@@ -34,27 +36,30 @@ _PLATITUDES = _words(
     "review read pay attention detail task question answer response instruction requirement "
     "mistake error not correct correctly incorrect wrong right better think step by work "
     "thoroughly understand was accepted end with final alone contain "
-    "what asked made submitting answering "
+    "what asked made submitting answering will harder closely accurate accuracy correctness "
+    "solution problem same repeat all any keep mind only just none nothing "
     "仔 细 认 真 检 查 阅 读 题 目 答 案 错 误 正 确 不 对 下 次 要 再 更 加 小 心 避 免"
 )
 _CHATTER = re.compile(
-    r"^(?:sure|certainly|of course|okay|sorry|i apologi[sz]e|as an ai|好的|抱歉|当然)\b|[:：]$",
+    r"^(?:sure|certainly|of course|okay|sorry|i apologi[sz]e|i(?:'m| am) sorry|as an ai|好的)\b"
+    r"|^(?:抱歉|对不起|当然)|(?<=\S)[:：]$",
     re.IGNORECASE,
 )
 _GIVES_ANSWER = re.compile(
-    r"\b(?:correct|right|final|expected) (?:answer|result|output) (?:here )?(?:is|was)"
-    r"[: ]+[\"'$\d-]|^the answer (?:is|was)\b|正确答案[是为]",
+    r"\b(?:(?:correct|right|final|expected) (?:answer|result|output)|^the answer) (?:here )?"
+    r"(?:is|was)[: ]+(?:[\"'`$\d-]|\S+$)|正确答案[是为]",
     re.IGNORECASE,
 )
+# "In SQL, quote names" is "Quote names in SQL", and "Use cents for amounts" is "Amounts in cents".
+_LEADING_CLAUSE = re.compile(r"^((?:in|for|when|if|before|after) [^,.]+), ([^,.]+)\.?$", re.I)
+_USE_FOR = re.compile(r"^(?:always )?use ([^,.]+) for ([^,.]+)\.?$", re.I)
 
 
 def point_of(text: str) -> str:
     """The same for wordings that differ only in filler, case, plurals or which clause is first."""
-    words = _content_words(text)
-    # Turning "before filtering, sort" about keeps its sense. Turning a list about does not.
-    if re.search("[,，、;/]", text) or not words:
-        return " ".join(words) or text.strip()
-    return min(" ".join(words[turn:] + words[:turn]) for turn in range(min(len(words), 100)))
+    ordered = _LEADING_CLAUSE.sub(r"\2 \1", " ".join(text.split()))
+    words = _content_words(_USE_FOR.sub(r"\2 \1", ordered))
+    return " ".join(words) or text.strip()
 
 
 def is_specific(text: str, words: int = 1) -> bool:
@@ -80,8 +85,10 @@ def _content_words(text: str) -> list[str]:
     plain = _CHINESE_FILLER.sub(" ", unicodedata.normalize("NFKC", text).replace("’", "'"))
     words: list[str] = []
     after_filler = False
-    for token in _TOKEN.findall(plain):
-        word = _plain_form(token)
+    tokens = _TOKEN.findall(plain)
+    spelt = {token.lower() for token in tokens}
+    for token in tokens:
+        word = _plain_form(token, spelt)
         # "Remember to" points nowhere, but "dollars to cents" does.
         is_filler = word in _FILLER or (word == "to" and after_filler)
         after_filler = word in ("remember", "sure", "need", "have", "important")
@@ -90,7 +97,7 @@ def _content_words(text: str) -> list[str]:
     return words
 
 
-def _plain_form(token: str) -> str:
+def _plain_form(token: str, spelt: set[str]) -> str:
     """Quoted text and names such as userId or USD stay as they are: their spelling is the point."""
     if not token.replace("'", "").isalpha() or token[0] == "'" or not token[1:].islower():
         return token.lower() if token in ("A", "I") else token
@@ -98,4 +105,5 @@ def _plain_form(token: str) -> str:
     if word in _NEGATIONS:
         return "not"
     is_plural = len(word) > 3 and word.endswith("s") and not word.endswith(("ss", "us", "is"))
-    return word[:-1] if is_plural and word not in _FILLER else word
+    # In "The table is users, not user", the plural is the point.
+    return word[:-1] if is_plural and word not in _FILLER and word[:-1] not in spelt else word
