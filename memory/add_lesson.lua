@@ -3,7 +3,7 @@
 local prefix, namespace, shelf, lesson, source_id, source, merged_source, views, is_long = unpack(ARGV)
 local key, entry = prefix .. 'lesson:' .. lesson, lesson .. ':' .. source_id
 
-if redis.call('EXISTS', key) == 0 then
+if redis.call('HEXISTS', key, 'text') == 0 then
   redis.call('HSET', key, unpack(ARGV, 10))
   redis.call('ZADD', prefix .. shelf, redis.call('INCR', prefix .. 'clock'), lesson)
   redis.call('SADD', 'reflexq:namespaces', namespace)

@@ -48,6 +48,10 @@ class Chroma:
         }
         return str(self._call("POST", _COLLECTIONS, request)["id"])
 
+    def find(self, name: str) -> str:
+        """The id of the collection with this name. Raises `CollectionGone` if there is none."""
+        return str(self._call("GET", f"{_COLLECTIONS}/{name}")["id"])
+
     def count(self, collection: str) -> int:
         return int(self._call("GET", f"{_COLLECTIONS}/{collection}/count"))
 

@@ -1,5 +1,6 @@
 """What a checked trial says about the lessons behind it, and about recall as a whole."""
 
+from collections.abc import Iterable
 from itertools import pairwise
 
 from reflexq.pipelines.records import Run, Trial
@@ -16,8 +17,18 @@ def credit(run: Run) -> list[tuple[str, str]]:
     ]
 
 
+def credit_to_learned(run: Run, learned: Iterable[str]) -> list[tuple[str, str]]:
+    """A lesson drawn from a pass tells of a change that is known to have fixed a failure."""
+    credited = _fixers(run)
+    return [(id, "fixes") for id in learned if run.trials[-1].passed and id not in credited]
+
+
 def credit_to_recall(run: Run) -> list[str]:
-    """The counts to raise for recall as a whole. Retries are harder, and so are left out."""
+    """The counts to raise for recall as a whole. Retries are harder, and so are left out.
+
+    A trial that was denied single lessons still counts as shown: that befalls hard tasks more
+    often, so leaving it out would flatter recall.
+    """
     [first, *retries] = run.trials
     if retries or not (first.lessons or first.examples or first.withheld):
         return []

@@ -8,8 +8,8 @@ that was lost comes back under a new id, and so is rebuilt from the start of the
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import get_args
 
 from reflexq.memory.chroma import Chroma, CollectionGone, Neighbour
@@ -52,6 +52,14 @@ class Index:
             if self._has_entries(store, view) or store.redis.exists(f"{store.prefix}stale:{view}"):
                 self._catch_up(store, view)
                 store.redis.zremrangebyrank(f"{store.prefix}stale:{view}", 0, -_STALE_KEPT - 1)
+
+    def purge(self, store: LessonStore, lesson: str, sources: Iterable[Source]) -> None:
+        """Take a deleted lesson out of Chroma now. Unlike catching up, this needs no embedder."""
+        entries = [f"{lesson}:{digest(source.task)}" for source in sources]
+        embedder = store.redis.hget(f"{store.prefix}settings", "embedder")
+        for view in VIEWS if embedder else ():
+            with suppress(CollectionGone):
+                self._chroma.delete(self._chroma.find(_name_of(store, view, embedder)), entries)
 
     def rebuild(self, store: LessonStore) -> None:
         """Embed everything again, and make this embedder the namespace's."""
@@ -110,9 +118,8 @@ class Index:
         about = {"namespace": store.namespace, "view": view, "embedder": self.embedder.name}
         collection = self._chroma.open(_name_of(store, view, self.embedder.name), about)
         done = store.redis.hget(f"{store.prefix}indexed", collection) or 0
-        if store.redis.zcount(f"{store.prefix}log:{view}", 0, done) > self._chroma.count(
-            collection
-        ):
+        given = store.redis.zcount(f"{store.prefix}log:{view}", 0, done)
+        if given > self._chroma.count(collection):  # Chroma was restored from an older copy, say.
             store.redis.hdel(f"{store.prefix}indexed", collection)
         self._collections[store.namespace, view] = collection
         return collection

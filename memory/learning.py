@@ -26,7 +26,7 @@ def share_lessons(store: LessonStore, texts: Iterable[str], run: Run, source: So
 def share_example(store: LessonStore, run: Run, source: Source, options: Options) -> None:
     """Keeps a solved task, if it is short enough ever to be shown."""
     trial = run.trials[-1]
-    if trial.passed and not trial.weak and options.examples:
+    if trial.passed and not trial.weak and options.examples and trial.answer.strip():
         question = store.gist_of(source.task)
         if estimated_tokens(question + trial.answer) <= options.max_recall_tokens:
             example = Lesson(

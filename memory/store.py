@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from random import Random
 from typing import Any, cast
 
@@ -10,14 +11,14 @@ from redis import Redis
 from reflexq.memory import gist
 from reflexq.memory.keys import NAMESPACES, Shelf, View, lesson_of, prefix_of, run_script
 from reflexq.memory.lesson import Evidence, Lesson, Source, State, digest, state_of
+from reflexq.memory.preambles import Preambles
 from reflexq.memory.wording import is_specific
 
 DEFAULT_CAPACITY = 100_000
 
 _FIELDS = ("text", "kind", "question", "state", "parents", *Evidence.model_fields)
 _PAGE = 500
-# Finding the least useful means reading them all, so a twentieth is forgotten at a time.
-_KEPT_SHARE = 0.95
+_FORGETTING_SECONDS = 60
 _RANKS: dict[State, int] = {"retired": 0, "candidate": 1, "verified": 2}
 
 
@@ -30,6 +31,7 @@ class LessonStore:
         self.namespace = namespace
         self.redis: Any = redis
         self.prefix = prefix_of(namespace)
+        self._preambles = Preambles(redis, namespace)
 
     def key(self, lesson: str) -> str:
         return f"{self.prefix}lesson:{lesson}"
@@ -53,7 +55,7 @@ class LessonStore:
             *(part for field in (fields | dict(lesson.evidence)).items() for part in field),
         )
         if size > int(capacity or DEFAULT_CAPACITY):
-            self._forget_down_to(int(int(capacity or DEFAULT_CAPACITY) * _KEPT_SHARE))
+            self._make_room()
         return bool(is_new)
 
     def get(self, ids: Iterable[str]) -> dict[str, Lesson]:
@@ -68,6 +70,9 @@ class LessonStore:
     def sources(self, lesson: str) -> list[Source]:
         stored = self.redis.hscan_iter(self.key(lesson), match="source:*", count=_PAGE)
         return [Source.model_validate_json(source) for _, source in sorted(dict(stored).items())]
+
+    def came_from(self, lesson: str, task: str) -> bool:
+        return bool(self.redis.hexists(self.key(lesson), f"source:{digest(task)}"))
 
     def newest(self, count: int) -> list[Lesson]:
         """The lessons most recently drawn, newest first."""
@@ -112,37 +117,35 @@ class LessonStore:
         self._forget_down_to(capacity)
 
     def gist_of(self, task: str) -> str:
-        if not gist.is_long(task):
-            return task
-        parts = gist.sentences(task)
-        counts = self.redis.hmget(f"{self.prefix}sentences", [gist.mark(part) for part in parts])
-        return gist.gist(parts, [int(count or 0) for count in counts])
+        return self._preambles.gist_of(task)
 
     def study(self, tasks: Iterable[str]) -> None:
-        """Learn which sentences these tasks share, and find earlier ones by what is then left."""
-        common = gist.common_sentences(tasks)
-        with self.redis.pipeline(transaction=False) as pipeline:
-            for mark, count in common.items():
-                pipeline.hincrby(f"{self.prefix}sentences", mark, count)
-            pipeline.execute()
-        for entry in self.redis.smembers(f"{self.prefix}long") if common else ():
-            self._revise_gist(entry)
+        self._preambles.study(tasks)
 
-    def _revise_gist(self, entry: str) -> None:
-        lesson, _, source_id = entry.partition(":")
-        if stored := self.redis.hget(self.key(lesson), f"source:{source_id}"):
-            source = Source.model_validate_json(stored)
-            shorter = self.gist_of(source.task)
-            if len(shorter) < len(source.gist or source.task):
-                revised = source.replacing(gist=shorter).model_dump_json(exclude_none=True)
-                self._run("revise_source", entry, revised, int(gist.is_long(shorter)))
+    def _make_room(self) -> None:
+        """Finding the least useful means reading them all: one worker does, for a twentieth."""
+        key = f"{self.prefix}forgetting"
+        while self._total() > (capacity := self.capacity):
+            if not self.redis.set(key, 1, nx=True, ex=_FORGETTING_SECONDS):
+                return
+            try:
+                forgotten = self._forget_down_to(capacity - capacity // 20)
+            finally:
+                self.redis.delete(key)
+            if not forgotten:
+                return
 
-    def _forget_down_to(self, size: int) -> None:
+    def _forget_down_to(self, size: int) -> int:
         """The least useful go first, and among equals the oldest. Pinned ones never go."""
-        excess = self.size("lessons") + self.size("examples") - size
-        everything = (*self.all("examples"), *self.all("lessons")) if excess > 0 else ()
-        unpinned = [lesson for lesson in everything if lesson.state != "pinned"]
-        self.delete(*(lesson.id for lesson in heapq.nsmallest(excess, unpinned, key=_usefulness)))
+        excess = self._total() - size
+        everything = chain(self.all("examples"), self.all("lessons")) if excess > 0 else ()
+        unpinned = (lesson for lesson in everything if lesson.state != "pinned")
+        useless = [lesson.id for lesson in heapq.nsmallest(excess, unpinned, key=_usefulness)]
+        self.delete(*useless)
+        return len(useless)
+
+    def _total(self) -> int:
+        return self.size("lessons") + self.size("examples")
 
     def _run(self, script: str, *args: str | int) -> Any:
         return run_script(self.redis, script, self.namespace, *args)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, JsonValue, StringConstraints, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, JsonValue, model_validator
 
 from reflexq.jsonl import Faults, read_lines
 from reflexq.memory.lesson import Evidence, Kind, Lesson, Source, State, example_id, lesson_id
@@ -12,7 +12,22 @@ from reflexq.memory.store import LessonStore
 from reflexq.pipelines.errors import InputError
 from reflexq.pipelines.validation import storable, validate
 
-_Text = Annotated[str, StringConstraints(pattern=r"\S")]
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is empty.")
+    return text
+
+
+Text = Annotated[str, AfterValidator(_not_blank)]
+
+
+class _Evidence(Evidence, extra="forbid"):
+    pass
+
+
+class _Source(Source, extra="forbid"):
+    task: Text
 
 
 class LessonRow(BaseModel):
@@ -22,14 +37,14 @@ class LessonRow(BaseModel):
     id: str | None = None
     """Follows from the text, so it is ignored on import."""
     kind: Kind = "lesson"
-    text: _Text
-    task: _Text
+    text: Text
+    task: Text
     state: State = "candidate"
-    evidence: Evidence = Evidence()
+    evidence: _Evidence = _Evidence()
     effect: JsonValue = None
     """Follows from the evidence, so it is ignored on import."""
     parents: tuple[str, ...] = ()
-    sources: list[Source] = []
+    sources: list[_Source] = []
     """Every task that the lesson came from, `task` included."""
 
     @model_validator(mode="after")
@@ -48,12 +63,14 @@ def as_row(store: LessonStore, lesson: Lesson) -> dict[str, JsonValue]:
         **lesson.model_dump(exclude={"question"}),
         task=sources[0].task if sources else lesson.text,
         effect=lesson.effect.model_dump() if lesson.effect else None,
-        sources=sources,
+        sources=[_Source(**dict(source)) for source in sources],
     )
     return row.model_dump(mode="json", exclude_none=True)
 
 
 def checked_row(fields: object) -> LessonRow:
+    if not isinstance(fields, dict):
+        raise InputError('each line must be one object, with "text" and "task".')
     storable(fields)
     return validate(LessonRow, fields)
 
@@ -75,13 +92,19 @@ def read_rows(path: Path) -> list[LessonRow]:
 def add_rows(store: LessonStore, rows: Iterable[LessonRow]) -> Iterator[tuple[str, bool]]:
     """Yields each row's lesson id, and whether the row held anything new."""
     rows = list(rows)
-    store.study(row.task for row in rows)
+    store.study(task for row in rows for task in (row.task, *(s.task for s in row.sources)))
     for row in rows:
         is_example = row.kind == "example"
         lesson = Lesson(
             id=example_id(row.task) if is_example else lesson_id(row.text),
-            question=store.gist_of(row.task) if is_example else None,
+            question=_question(store, row) if is_example else None,
             **row.model_dump(include={"kind", "text", "state", "evidence", "parents"}),
         )
         added = [store.add(lesson, source) for source in (*row.sources, Source(task=row.task))]
         yield lesson.id, any(added)
+
+
+def _question(store: LessonStore, row: LessonRow) -> str:
+    """An export has the task short of its preamble, which this namespace may not know."""
+    gists = (source.gist for source in row.sources if source.task == row.task)
+    return next(gists, None) or store.gist_of(row.task)

@@ -1,29 +1,36 @@
 """The handle on one namespace's memory."""
 
+import logging
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from random import Random
 from typing import Any
 
+from pydantic import BaseModel
+
 from reflexq.backend import Backend
 from reflexq.batch_options import for_new_batch, given_options
 from reflexq.jsonl import write_lines
-from reflexq.lesson_files import add_rows, as_row, checked_row, read_rows
-from reflexq.memory.credit import credit
+from reflexq.lesson_files import Text, add_rows, as_row, checked_row, read_rows
+from reflexq.memory.credit import credit, credit_to_learned
 from reflexq.memory.effect import Experiment
 from reflexq.memory.index import VIEWS
 from reflexq.memory.learning import share_example, share_lessons
 from reflexq.memory.lesson import Lesson, Source
-from reflexq.memory.recall import Match, matches, recall_relevant
+from reflexq.memory.recall import Match, matches, recall_regardless, recall_relevant
 from reflexq.memory.store import LessonStore
 from reflexq.memory.withholding import Recall, withhold
 from reflexq.pipelines import roles
-from reflexq.pipelines.errors import InputError
+from reflexq.pipelines.errors import InputError, ReflexqError
 from reflexq.pipelines.names import check_name
+from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Run, Trial
 from reflexq.pipelines.task import Task
-from reflexq.pipelines.validation import validate
+from reflexq.pipelines.text import well_formed
+from reflexq.pipelines.validation import Model, storable, validate
+
+log = logging.getLogger(__name__)
 
 
 class Memory:
@@ -32,7 +39,7 @@ class Memory:
     def __init__(self, backend: Backend, namespace: str) -> None:
         try:
             self.namespace = check_name(namespace)
-        except ValueError as error:
+        except (TypeError, ValueError) as error:
             raise InputError(f"The namespace: {error}") from None
         self._backend = backend
 
@@ -46,9 +53,14 @@ class Memory:
             yield from self._store.all("examples")
 
     def get(self, lesson_id: str) -> Lesson:
-        if lesson := self._store.get([lesson_id]).get(lesson_id):
+        if not isinstance(lesson_id, str):
+            raise InputError(f"Give a lesson's id, not a {type(lesson_id).__name__}.")
+        if lesson := self._store.get([well_formed(lesson_id)]).get(lesson_id):
             return lesson
-        raise InputError(f'The namespace "{self.namespace}" has no lesson "{lesson_id}".')
+        raise InputError(
+            f'The namespace "{self.namespace}" has no lesson "{lesson_id}". For the ids: '
+            f"reflexq lessons list --examples --namespace {self.namespace}"
+        )
 
     def sources(self, lesson_id: str) -> list[Source]:
         """Every task that the lesson came from."""
@@ -56,8 +68,11 @@ class Memory:
 
     def search(self, text: str, limit: int = 10, *, examples: bool = False) -> list[Match]:
         """The lessons whose tasks or failures are most like the text, each with its similarity."""
+        if type(limit) is not int or not 1 <= limit <= 100:
+            raise InputError(f"The limit must be a whole number from 1 to 100, not {limit!r}.")
+        text = _checked(_Search, text=text).text
         store, index = self._store, self._backend.index
-        gist, best = store.gist_of(_checked(text).prompt), dict[str, Match]()
+        gist, best = store.gist_of(text), dict[str, Match]()
         views = [view for view in VIEWS if examples or view != "examples"]
         found = [m for view in views for m in matches(store, index, view, gist, -1, 16 * limit)]
         for match in sorted(found, key=lambda match: -match.similarity):
@@ -67,7 +82,12 @@ class Memory:
     def add(self, text: str, task: str) -> Lesson:
         """Add a lesson, with the text of a task that it applies to."""
         [(lesson_id, _)] = add_rows(self._store, [checked_row({"text": text, "task": task})])
-        return self.get(lesson_id)
+        if lesson := self._store.get([lesson_id]).get(lesson_id):
+            return lesson
+        raise InputError(
+            f'The namespace "{self.namespace}" is full of lessons that have proved more useful. '
+            f"Raise its capacity, which is {self.capacity}, or delete some."
+        )
 
     def pin(self, lesson_id: str) -> None:
         """Show it wherever it is relevant. It is never withheld, retired or forgotten."""
@@ -77,9 +97,18 @@ class Memory:
         """Stop showing it. It is kept, so that it is not learnt again."""
         self._store.set_state(self.get(lesson_id).id, "retired")
 
+    def restore(self, lesson_id: str) -> None:
+        """Undo `pin` or `retire`, so that its evidence decides its state again."""
+        self._store.set_state(self.get(lesson_id).id, "candidate")
+
     def delete(self, lesson_id: str) -> None:
-        """Remove it from the ledger now, and from Chroma when that is next brought up to date."""
-        self._store.delete(self.get(lesson_id).id)
+        """Remove it from the ledger and from Chroma. It can be learnt again."""
+        sources = self.sources(lesson_id)
+        self._store.delete(lesson_id)
+        try:
+            self._backend.index.purge(self._store, lesson_id, sources)
+        except ReflexqError as error:
+            log.warning("Its text stays in Chroma until the index is next updated. %s", error)
 
     @property
     def capacity(self) -> int:
@@ -88,7 +117,7 @@ class Memory:
 
     @capacity.setter
     def capacity(self, capacity: int) -> None:
-        if type(capacity) is not int or capacity < 1:
+        if type(capacity) is not int or not 1 <= capacity < 2**53:
             raise InputError(f"The capacity must be a whole number from 1 up, not {capacity!r}.")
         self._store.set_capacity(capacity)
 
@@ -110,9 +139,7 @@ class Memory:
         """Have a model sum up each group of related lessons. Returns the new principles."""
         from reflexq.memory.consolidation import consolidate
 
-        settled = for_new_batch(
-            given_options(options, self._backend.settings), self._backend.settings
-        )
+        settled = for_new_batch(self._options(options), self._backend.settings)
 
         def sum_up(lessons: list[str]) -> str | None:
             return roles.sum_up(lessons, settled, self._backend.ask_reflector(settled))
@@ -124,16 +151,19 @@ class Memory:
 
         With `withhold=True` some is held back at random, so that `learn` can measure its effect.
         """
-        settled = given_options({"withhold": False, **options}, self._backend.settings)
+        _checked(_Question, task=task, failure=failure)
+        store, given = self._store, self._options({"withhold": False, **options})
+        if not given.recalls:
+            return Recall()
+        store.study([task])
         run = Run(trials=[Trial(answer="", passed=False, feedback=failure)] if failure else [])
-        found = recall_relevant(
-            self._store, self._backend.index, _checked(task).prompt, run, settled
-        )
-        return (
-            withhold(found, Experiment(), Random())
-            if settled.withhold
-            else Recall(shown=tuple(found))
-        )
+        if given.searches:
+            found = recall_relevant(store, self._backend.index, task, run, given)
+        else:
+            found = recall_regardless(store, run, given, Random(given.seed))
+        if given.withhold and given.shares_lessons:
+            return withhold(found, Experiment(), Random())
+        return Recall(shown=tuple(found))
 
     def learn(
         self,
@@ -142,33 +172,74 @@ class Memory:
         *,
         passed: bool,
         feedback: str = "",
+        failed_answer: str | None = None,
         recalled: Recall | None = None,
         **options: Any,
     ) -> list[Lesson]:
-        """Report a trial of your own, and credit what was `recalled` for it.
+        """Report a trial of your own, and credit what was `recalled` for it. Returns its lessons.
 
-        A pass is kept as an example, at no model call. A failure is put to the reflector, and the
-        lessons that it gives are stored and returned.
+        A failure is put to the reflector, with the check's `feedback`. A pass is kept as an
+        example, at no model call. If it follows a `failed_answer`, give that and its `feedback`
+        too, and the reflector draws a lesson from what changed.
         """
-        store, settings = self._store, self._backend.settings
-        given, source = given_options(options, settings), Source(task=_checked(task).prompt)
-        trial = Trial(answer=answer, passed=passed, feedback=feedback)
-        run = Run(trials=[(recalled or Recall()).noted_on(trial)])
-        learned: list[str] = []
-        if passed:
-            share_example(store, run, source, given)
-        else:
-            settled = for_new_batch(given, settings)
+        texts = {"answer": answer, "feedback": feedback, "failed_answer": failed_answer}
+        report = _checked(_Report, task=task, passed=passed, recalled=recalled, **texts)
+        store, given, source = self._store, self._options(options), Source(task=task)
+        if not given.shares_lessons:
+            return []
+        run = report.as_run(store)
+        # The model is asked first, so that a call which fails can be repeated and count once.
+        drawn: list[str] = []
+        if not passed or (failed_answer is not None and given.contrast):
+            settled = for_new_batch(given, self._backend.settings)
             ask = self._backend.ask_reflector(settled)
-            texts = roles.reflect(Task(prompt=task), run, settled, ask).lessons
-            learned = share_lessons(store, texts, run, source)
-        store.raise_counts(credit(run))
+            drawn = roles.reflect(Task(prompt=task), run, settled, ask).lessons
+        store.study([task])
+        share_example(store, run, source, given)
+        learned = share_lessons(store, drawn, run, source) if drawn else []
+        store.raise_counts([*credit(run), *credit_to_learned(run, learned)])
         return list(store.get(learned).values())
+
+    def _options(self, given: dict[str, Any]) -> Options:
+        if given.get("namespace", self.namespace) != self.namespace:
+            raise InputError(
+                f'This is the namespace "{self.namespace}". For another, use Client.memory(NAME).'
+            )
+        return given_options(given, self._backend.settings)
 
     @property
     def _store(self) -> LessonStore:
         return LessonStore(self._backend.redis, self.namespace)
 
 
-def _checked(task: str) -> Task:
-    return validate(Task, {"prompt": task})
+class _Search(BaseModel, strict=True):
+    text: Text
+
+
+class _Question(BaseModel, strict=True):
+    task: Text
+    failure: str | None
+
+
+class _Report(BaseModel, strict=True):
+    task: Text
+    answer: str
+    passed: bool
+    feedback: str
+    failed_answer: str | None
+    recalled: Recall | None
+
+    def as_run(self, store: LessonStore) -> Run:
+        recalled = self.recalled or Recall()
+        trial = recalled.noted_on(Trial(answer=self.answer, passed=self.passed))
+        if not self.passed or self.failed_answer is None:
+            return Run(trials=[trial.replacing(feedback=self.feedback)])
+        # Only the lessons that this task's own failure taught are known to be new to the retry.
+        own = [lesson for lesson in trial.lessons if store.came_from(lesson, self.task)]
+        failed = Trial(answer=self.failed_answer, passed=False, feedback=self.feedback)
+        return Run(trials=[failed.replacing(lessons=trial.lessons, learned=own), trial])
+
+
+def _checked(model: type[Model], **arguments: object) -> Model:
+    storable([text for text in arguments.values() if isinstance(text, str)])
+    return validate(model, arguments, noun="argument")

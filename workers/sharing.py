@@ -6,7 +6,7 @@ from typing import Any
 from redis import Redis
 
 from reflexq.memory.chroma import Chroma
-from reflexq.memory.credit import credit, credit_to_recall
+from reflexq.memory.credit import credit, credit_to_learned, credit_to_recall
 from reflexq.memory.effect import Experiment
 from reflexq.memory.embedder import Embedder
 from reflexq.memory.gist import embeddable
@@ -17,7 +17,7 @@ from reflexq.memory.recall import recall_regardless, recall_relevant
 from reflexq.memory.store import LessonStore, namespaces
 from reflexq.memory.withholding import Recall, withhold
 from reflexq.pipelines.errors import Blocked, Unavailable
-from reflexq.pipelines.records import Run
+from reflexq.pipelines.records import Run, Trial
 from reflexq.workers.leases import Address, Increment, Lease
 from reflexq.workers.ledger import batch_key
 from reflexq.workers.scouts import scout_or_step_aside
@@ -59,21 +59,22 @@ class Sharing:
             return []
         store, batch = self._store(lease), batch_key(lease.address.batch)
         share_example(store, run, _source(lease), lease.options)
+        to_recall = credit_to_recall(run)
+        if to_recall and not _could_be_denied(store, run.trials[0]):
+            to_recall = []
         return [
             *((store.key(lesson), count) for lesson, count in credit(run)),
-            *((batch, RECALL_FIELDS[count]) for count in credit_to_recall(run)),
+            *((batch, RECALL_FIELDS[count]) for count in to_recall),
         ]
 
     def reflected(self, lease: Lease, texts: list[str]) -> tuple[list[str], list[Increment]]:
         """Shares the lessons. Returns their ids, and the evidence that they start with."""
         if not lease.options.shares_lessons:
             return [], []
-        store, trials = self._store(lease), lease.run.trials
+        store = self._store(lease)
         learned = share_lessons(store, texts, lease.run, _source(lease))
-        # One drawn from a pass tells of a change that is known to have fixed a failure.
-        credited = {lesson for lesson, count in credit(lease.run) if count == "fixes"}
-        proven = [lesson for lesson in learned if trials[-1].passed and lesson not in credited]
-        return learned, [(store.key(lesson), "fixes") for lesson in proven]
+        evidence = credit_to_learned(lease.run, learned)
+        return learned, [(store.key(lesson), count) for lesson, count in evidence]
 
     def index_everything(self) -> list[str]:
         """Give Chroma the changes that no recall has asked for. Returns what stood in the way."""
@@ -110,6 +111,14 @@ class Sharing:
 
     def _store(self, lease: Lease) -> LessonStore:
         return LessonStore(self._redis, lease.options.namespace)
+
+
+def _could_be_denied(store: LessonStore, trial: Trial) -> bool:
+    """A trial shown only pinned lessons has no like among those denied, and would skew the gap."""
+    if trial.withheld:
+        return True
+    shown = store.get([*trial.lessons, *trial.examples]).values()
+    return any(lesson.state != "pinned" for lesson in shown)
 
 
 def _source(lease: Lease) -> Source:

@@ -15,7 +15,9 @@ from reflexq.pipelines.text import shorten
 _STYLES = {"verified": "green", "pinned": "cyan", "retired": "red", "candidate": "yellow"}
 
 
-def print_lessons(found: Iterable[tuple[Lesson, float | None]], as_json: bool) -> None:
+def print_lessons(
+    found: Iterable[tuple[Lesson, float | None]], as_json: bool, if_none: str
+) -> None:
     """Each lesson comes with its similarity, if it was searched for."""
     printed = False
     for lesson, similarity in found:
@@ -29,7 +31,7 @@ def print_lessons(found: Iterable[tuple[Lesson, float | None]], as_json: bool) -
             out.print(Text.assemble(_heading(lesson), (likeness, "dim")))
             out.print(Padding(plain(shorten(lesson.summary, 500)), (0, 0, 0, 2), expand=False))
     if not printed:
-        note("There are none.")
+        note(if_none)
 
 
 def print_lesson(lesson: Lesson, sources: Sequence[Source], as_json: bool) -> None:

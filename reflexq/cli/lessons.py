@@ -31,7 +31,8 @@ def list_(
     from reflexq.cli.lesson_views import print_lessons
 
     with _opened(namespace) as memory:
-        print_lessons(((lesson, None) for lesson in memory.lessons(examples=examples)), as_json)
+        found = ((lesson, None) for lesson in memory.lessons(examples=examples))
+        print_lessons(found, as_json, _none_in(namespace))
 
 
 @app.command()
@@ -46,7 +47,7 @@ def search(
     from reflexq.cli.lesson_views import print_lessons
 
     with _opened(namespace) as memory:
-        print_lessons(memory.search(text, limit, examples=examples), as_json)
+        print_lessons(memory.search(text, limit, examples=examples), as_json, _none_in(namespace))
 
 
 @app.command()
@@ -66,7 +67,10 @@ def add(
 ) -> None:
     """Add a lesson, and print its id."""
     with _opened(namespace) as memory:
-        say(memory.add(text, task).id)
+        lesson = memory.add(text, task)
+    say(lesson.id)
+    if lesson.text != text or lesson.state == "retired":
+        note(f"It joins a {lesson.state} lesson that makes the same point: {lesson.text}")
 
 
 @app.command()
@@ -86,8 +90,16 @@ def retire(lesson_id: LessonId, namespace: Namespace = "default") -> None:
 
 
 @app.command()
+def restore(lesson_id: LessonId, namespace: Namespace = "default") -> None:
+    """Undo `pin` or `retire`, so that the lesson's evidence decides its state again."""
+    with _opened(namespace) as memory:
+        memory.restore(lesson_id)
+        note(f"By its evidence, {lesson_id} is {memory.get(lesson_id).state}.")
+
+
+@app.command()
 def delete(lesson_id: LessonId, namespace: Namespace = "default") -> None:
-    """Remove a lesson or an example for good."""
+    """Remove a lesson or an example. Unlike a retired lesson, it can be learnt again."""
     with _opened(namespace) as memory:
         memory.delete(lesson_id)
     note(f"Deleted {lesson_id}.")
@@ -105,7 +117,8 @@ def consolidate(
 
     with _opened(namespace) as memory:
         principles = memory.consolidate(model=model, base_url=base_url)
-    print_lessons(((principle, None) for principle in principles), as_json)
+    none = "No new principle. One takes at least three related lessons that none sums up yet."
+    print_lessons(((principle, None) for principle in principles), as_json, none)
 
 
 @app.command()
@@ -153,6 +166,10 @@ def import_(file: File, namespace: Namespace = "default", as_json: JsonFlag = Fa
         print_json({"namespace": namespace, "imported": new})
     else:
         note(f'Imported {count(new, "new row")} into "{namespace}".')
+
+
+def _none_in(namespace: str) -> str:
+    return f'There are no lessons in the namespace "{namespace}".'
 
 
 @contextmanager
