@@ -11,6 +11,7 @@ from reflexq.memory.lesson import lesson_id
 from reflexq.stack.hold import Hold
 from reflexq.testing import ScriptedEndpoint
 from reflexq.workers.settings import load_settings
+from tests.lessons.support import PREAMBLE
 from tests.support import (
     LESSON,
     calling,
@@ -39,6 +40,7 @@ def endpoint():
 def run(client, endpoint, name):
     def run(tasks, client=client, **options):
         options = {"memory": "retrieved", "namespace": name, "concurrency": 1, **options}
+        options.setdefault("withhold", False)
         batch = client.submit(tasks, **calling(endpoint, **options))
         batch.wait()
         return batch.results()
@@ -47,9 +49,9 @@ def run(client, endpoint, name):
 
 
 @pytest.fixture
-def exported(tmp_path, name):
+def exported(client, tmp_path, name):
     def exported(namespace=name):
-        reflexq("lessons", "export", tmp_path / "exported.jsonl", "--namespace", namespace)
+        client.memory(namespace).export_file(tmp_path / "exported.jsonl", examples=True)
         return read_rows(tmp_path / "exported.jsonl")
 
     return exported
@@ -58,11 +60,12 @@ def exported(tmp_path, name):
 @pytest.fixture
 def shown(client, name, tmp_path):
     """With LESSONS imported, the texts of those that a prompt is shown."""
-    reflexq("lessons", "import", write_rows(tmp_path / "in.jsonl", LESSONS), "--namespace", name)
+    client.memory(name).import_file(write_rows(tmp_path / "in.jsonl", LESSONS))
 
     def shown(prompt, **options):
         with ScriptedEndpoint("ok") as endpoint:
-            options = calling(endpoint, **{"memory": "retrieved", "namespace": name, **options})
+            options = {"memory": "retrieved", "namespace": name, "withhold": False, **options}
+            options = calling(endpoint, **options)
             client.submit([{"prompt": prompt, "expected": "ok"}], **options).wait()
         return [row["text"] for row in LESSONS if row["text"] in endpoint.requests[0].text]
 
@@ -74,12 +77,13 @@ def test_a_batch_pays_for_its_mistake_once(run, endpoint, exported, memory):
     first, *later = run(charges(5), memory=memory)
     assert [trial.lessons for trial in first.trials] == [[], []]
     assert [[trial.lessons for trial in r.trials] for r in later] == [[[lesson_id(LESSON)]]] * 4
-    assert len(endpoint.requests) == 3 + 4
-    [lesson] = exported()
+    # Wrong, reflect, right, and one more call to draw a lesson from the change.
+    assert len(endpoint.requests) == 4 + 4
+    [lesson] = [row for row in exported() if row["kind"] == "lesson"]
     assert (lesson["text"], lesson["task"]) == (LESSON, "Charge 1 dollars to the card.")
     assert (lesson["state"], lesson["evidence"]) == (
         "verified",
-        {"shown": 4, "passed": 4, "fixes": 1},
+        {"shown": 4, "passed": 4, "withheld": 0, "withheld_passed": 0, "fixes": 1},
     )
 
 
@@ -100,7 +104,7 @@ def test_frozen_memory_recalls_and_changes_nothing(run, exported):
     run(charges(1))
     before = exported()
     hopeless = {"prompt": "Charge 9 dollars to the card.", "expected": "never"}
-    easy, _ = run([*charges(1, start=2), hopeless], freeze_memory=True)
+    easy, _ = run([*charges(1, start=2), hopeless], freeze_memory=True, withhold=True)
     assert easy.trials[0].passed
     assert exported() == before
 
@@ -133,8 +137,101 @@ def test_an_export_imports_whole_and_a_retired_lesson_is_not_recalled(
     copy = f"{name}-copy"
     for _ in range(2):
         reflexq("lessons", "import", write_rows(tmp_path / "in.jsonl", rows), "--namespace", copy)
-    assert exported(copy) == rows
-    assert run(charges(1, start=3), namespace=copy, freeze_memory=True)[0].trials[0].lessons == []
+    reflexq("lessons", "export", tmp_path / "out.jsonl", "--namespace", copy, "--examples")
+    assert read_rows(tmp_path / "out.jsonl") == rows
+    first = run(charges(1, start=3), namespace=copy, freeze_memory=True)[0].trials[0]
+    assert (first.lessons, first.examples) == ([], [])
+
+
+def test_a_solved_task_is_an_example_for_others_at_no_call_and_never_for_itself(run, endpoint):
+    easy = [task | {"expected": n} for n, task in enumerate(charges(2), 1)]
+    run(easy[:1])
+    again, other = (result.trials[0] for result in run(easy))
+    assert (again.examples, len(other.examples), len(endpoint.requests)) == ([], 1, 3)
+    assert easy[0]["prompt"] in endpoint.requests[-1].text
+
+
+def test_one_setting_stops_examples_being_kept_or_shown(run, endpoint, exported):
+    run(charges(1))
+    before = [row["id"] for row in exported()]
+    run(charges(1, start=2), examples=False)
+    assert "Charge 1 " not in endpoint.requests[-1].text
+    assert [row["id"] for row in exported()] == before
+
+
+def test_a_lesson_from_what_changed_is_verified_and_costs_one_call(client, name):
+    def script(request):
+        if request.model == "reflector":
+            return f"Lesson: {LESSON}" if "pay(100)" in request.text else "Be more careful."
+        return "pay(100)" if "pay(1)" in request.text else "pay(1)"
+
+    task = {"prompt": "Charge 1 dollar.", "expected": "pay(100)"}
+    for contrast, calls, lessons in ((False, 3, []), (True, 4, [(LESSON, "verified")])):
+        with ScriptedEndpoint(script) as endpoint:
+            options = calling(endpoint, memory="retrieved", namespace=name, contrast=contrast)
+            assert client.submit([task], **options).wait().usage.calls == calls
+        assert [(one.text, one.state) for one in client.memory(name).lessons()] == lessons
+
+
+def test_a_frozen_batch_recalls_from_behind_a_preamble_that_is_new(run, client, name):
+    for row in LESSONS:
+        client.memory(name).add(**row)
+    tasks = [task | {"prompt": PREAMBLE + task["prompt"] + "\n" + PREAMBLE} for task in charges(2)]
+    shown = [result.trials[0].lessons for result in run(tasks, freeze_memory=True)]
+    assert shown == [[lesson_id(LESSON)]] * 2
+
+
+@pytest.fixture
+def spoilt(client, name):
+    """Runs a batch whose trials fail if, and only if, they are shown LESSON."""
+
+    def script(request):
+        return "None" if request.model == "reflector" or LESSON in request.text else "right"
+
+    def spoilt(count):
+        tasks = [task | {"expected": "right"} for task in charges(count)]
+        options = {"namespace": name, "concurrency": 4, "max_trials": 1, "examples": False}
+        with ScriptedEndpoint(script) as endpoint:
+            options = calling(endpoint, memory="retrieved", seed=0, **options)
+            return client.submit(tasks, **options).wait()
+
+    return spoilt
+
+
+def test_a_harmful_lesson_is_retired_and_the_summary_says_what_it_cost(client, name, spoilt):
+    lesson = client.memory(name).add(**LESSONS[0])
+    status = spoilt(60)
+    assert client.memory(name).get(lesson.id).state == "retired"
+    assert status.failed < 40
+    assert status.recall.shown - status.recall.passed == status.failed
+    assert status.recall.withheld_passed == status.recall.withheld
+    assert "that were denied it at random" in reflexq("status", status.id).stdout
+
+
+def test_a_pinned_lesson_is_never_withheld_and_is_left_out_of_the_measure(client, name, spoilt):
+    client.memory(name).pin(client.memory(name).add(**LESSONS[0]).id)
+    status = spoilt(12)
+    assert (status.failed, status.recall.shown, status.recall.withheld) == (12, 0, 0)
+
+
+def test_scouts_spare_a_sorted_file_most_of_its_first_mistakes(client, name):
+    kinds = {row["text"]: row["task"] for row in LESSONS}
+
+    def script(request):
+        asked = request.messages[-1]["content"]
+        [rule] = [rule for rule, task in kinds.items() if task in asked]
+        return f"Lesson: {rule}" if request.model == "reflector" else str(rule in asked)
+
+    tasks = [{"prompt": task, "expected": "True"} for task in kinds.values() for _ in range(20)]
+    missed = {}
+    for scouts in (True, False):
+        options = {"namespace": f"{name}-{scouts}", "scouts": scouts, "withhold": False}
+        with ScriptedEndpoint(script, latency=0.2) as endpoint:
+            options = calling(endpoint, memory="retrieved", concurrency=6, **options)
+            status = client.submit(tasks, **options).wait()
+        assert (status.passed, endpoint.peak_in_flight) == (60, 6)
+        missed[scouts] = 60 - status.passed_by_trial[0]
+    assert missed[True] < missed[False]
 
 
 def test_trials_go_on_without_chroma_and_its_index_is_rebuilt_from_the_ledger(run, fresh_home):

@@ -16,6 +16,8 @@ PIECES = [
     '"',
     "}",
     "\ud83d",
+    "```",
+    ":",
     " ",
 ]
 replies = st.lists(st.sampled_from(PIECES) | st.text(max_size=40), max_size=30).map("".join)
@@ -67,15 +69,55 @@ def test_an_empty_reply_teaches_nothing():
     assert read_reflection(" \n") == ("", [])
 
 
+@pytest.mark.parametrize(
+    "nothing", ["None", "none.", "N/A", "**None**", "No new lessons.", "无", "-"]
+)
+def test_a_reflector_may_have_no_lesson(nothing):
+    assert read_reflection(f"Reflection: A typo.\nLesson: {nothing}") == ("A typo.", [])
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Lesson: Use cents.\n```python\npay(500)\n```",
+        "Lesson: Use cents. ```pay(500)```",
+        "Lesson: Use cents. Here is the corrected call:\n```python\npay(500)",
+        "Lesson: Use cents.\nCorrected answer: pay(500)",
+        "Lesson: Use cents.\n\nI hope that this helps!",
+        "```python\npay(500)\n```\nUse cents.",
+    ],
+)
+def test_an_answer_or_an_afterword_is_no_part_of_the_lesson(reply):
+    assert read_reflection(reply).lessons == ["Use cents."]
+
+
+@pytest.mark.parametrize(
+    ("reply", "lessons"),
+    [
+        ("Lesson: Never use", []),
+        ("The answer failed because the", []),
+        ('{"reflection": "I sent dollars.", "lesson": "Use', []),
+        ("Lessons:\n- Use cents.\n- Never use", ["Use cents."]),
+        ("Lesson: Use cents.\nReflection: I should have", ["Use cents."]),
+        ("Lesson: Use cents.\n```python\npay(5", ["Use cents."]),
+    ],
+)
+def test_a_lesson_that_the_token_limit_cut_short_is_dropped(reply, lessons):
+    found = read_reflection(reply, cut_off=True)
+    assert found.lessons == lessons
+    assert found.text.isascii()
+    assert found.text
+
+
 def test_a_long_lesson_is_cut_after_a_sentence():
     sentence = "Always " + "very " * 28 + "careful."
     assert bound_lesson(f"{sentence} {sentence}") == sentence
     assert bound_lesson("分" * 80) == "分" * 50
 
 
-@given(replies)
-def test_any_reply_gives_a_few_short_storable_lessons(reply):
-    text, lessons = read_reflection(reply)
+@given(replies, st.booleans())
+def test_any_reply_gives_a_few_short_storable_lessons(reply, cut_off):
+    text, lessons = read_reflection(reply, cut_off)
     assert len(lessons) <= 3
     assert well_formed(text) == text
     for lesson in lessons:

@@ -1,0 +1,111 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from reflexq.memory.lesson import lesson_id
+from reflexq.memory.wording import is_worth_sharing, point_of
+
+WORDS = ["cents", "dollar", "before", "after", "sort", "filter", "not", "UTC", "userId", "7", "分"]
+wordings = st.lists(st.sampled_from(WORDS), min_size=1, max_size=6)
+
+
+@pytest.mark.parametrize(
+    "same",
+    [
+        [
+            "Amounts must be in cents.",
+            "The amount should be given in cents",
+            "Always use cents for amounts.",
+            "For amounts, use cents.",
+            "Remember to express amounts in cents!",
+        ],
+        ["In SQL, always quote names.", "Quote names in SQL."],
+        ["Before filtering, sort the rows.", "Sort the rows before filtering."],
+        ["Never round the total.", "Do not round the total.", "Don’t round totals."],
+        ["金额必须以分为单位。", "请注意金额以分为单位"],
+    ],
+)
+def test_wordings_of_one_point_are_one_lesson(same):
+    assert len(set(map(lesson_id, same))) == 1
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("Amounts are in cents.", "Amounts are in dollars."),
+        ("Sort before filtering.", "Sort after filtering."),
+        ("Convert dollars to cents.", "Convert cents to dollars."),
+        ("Round the total.", "Never round the total."),
+        ("Round to 2 places.", "Round to 3 places."),
+        ("Use 1 for the first.", "Use -1 for the first."),
+        ("The key is userId.", "The key is userid."),
+        ("The table is river, not rivers.", "The table is rivers, not river."),
+        ("Use latitude longitude.", "Use longitude latitude."),
+        ("Use DD-MM-YYYY.", "Use YYYY-DD-MM."),
+        ("Write HH:MM.", "Write HH-MM."),
+        ("Compare with != here.", "Compare with = here."),
+        ("Separate fields with ;", "Separate fields with ,"),
+        ("Pass --force.", "Pass force."),
+        ("Return now().", "Return now."),
+        ("先排序再过滤。", "先过滤再排序。"),
+        ("金额以分为单位。", "金额以元为单位。"),
+    ],
+)
+def test_lessons_that_differ_in_the_point_that_matters_stay_apart(one, other):
+    assert lesson_id(one) != lesson_id(other)
+
+
+@given(wordings, st.data())
+def test_no_reordering_of_telling_words_is_the_same_point(words, data):
+    shuffled = data.draw(st.permutations(words))
+    assert (point_of(" ".join(words)) == point_of(" ".join(shuffled))) == (words == shuffled)
+
+
+@given(wordings, st.sampled_from(["Always ", "Please  ", "Remember to\n"]))
+def test_filler_and_spacing_never_make_a_new_lesson(words, filler):
+    assert lesson_id(" ".join(words)) == lesson_id(f"{filler}{'  '.join(words)}.")
+
+
+@given(st.text(), st.text())
+def test_any_text_can_be_judged_and_named(lesson, answer):
+    assert is_worth_sharing(lesson, answer) in (True, False)
+    assert bool(point_of(lesson)) == bool(lesson.strip())
+
+
+@pytest.mark.parametrize(
+    "junk",
+    [
+        "",
+        "...",
+        "None",
+        "Be more careful next time.",
+        "I will try harder to avoid the same mistake.",
+        "下次要更加仔细。",
+        "Sure, here is my reflection on it.",
+        "抱歉我弄错了金额。",
+        "The rule that applies here is:",
+        "Use cents and " * 8,
+        "The correct answer is 2000.",
+        "The correct answer is Paris.",
+        "The answer was 17",
+        "正确答案是2000。",
+        'The answer should be play("waves.mp3").',
+    ],
+)
+def test_empty_rambling_and_answer_copying_lessons_are_kept_out(junk):
+    assert not is_worth_sharing(junk, 'play("waves.mp3")')
+
+
+@pytest.mark.parametrize(
+    "lesson",
+    [
+        "Use cents.",
+        "金额以分为单位。",
+        "The answer is given in cents.",
+        "The answer was wrong because amounts go in cents.",
+        'End the song with .mp3, as in play("waves.mp3").',
+        "Separate hours from minutes with :",
+    ],
+)
+def test_a_concrete_rule_is_worth_sharing(lesson):
+    assert is_worth_sharing(lesson, 'play("waves.mp3")')
