@@ -65,12 +65,24 @@ class Embedder:
         if self._model is None:
             folder = fetch_embedder(self.name)
             try:
-                from sentence_transformers import SentenceTransformer
-
-                self._model = SentenceTransformer(str(folder))
+                self._model = _load(folder)
             except Exception as error:  # Loaders raise anything; the remedy is the same.
                 raise _unusable(self.name, error) from error
         return self._model
+
+
+def _load(folder: Path) -> Any:
+    """Without the library's progress bar, which would land amid a command's own output."""
+    from sentence_transformers import SentenceTransformer
+    from transformers.utils import logging
+
+    had_bars = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()
+    try:
+        return SentenceTransformer(str(folder))
+    finally:
+        if had_bars:
+            logging.enable_progress_bar()
 
 
 def cached_embedder(name: str) -> Path | None:

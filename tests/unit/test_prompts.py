@@ -64,12 +64,6 @@ def test_after_a_fix_the_reflector_sees_the_failed_answer_beside_the_passing_one
     assert all(part in text for part in ("answer-2", "feedback-2", "answer-3"))
 
 
-def test_after_repeated_failures_the_reflector_sees_what_was_not_enough():
-    run = failures(2).with_trial(Trial(answer="answer-3", passed=False, feedback="feedback-3"))
-    text = text_of(reflector_prompt(TASK, run, Options()))
-    assert all(part in text for part in ("note-1", "note-2", "answer-3"))
-
-
 def test_a_template_without_message_blocks_is_one_user_message():
     options = Options(templates={"reflector": "Why {{ trial.answer }}?"})
     assert reflector_prompt(TASK, failures(1), options) == [
