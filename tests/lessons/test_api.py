@@ -2,7 +2,7 @@
 
 import pytest
 
-from reflexq import InputError, Memory, Recall, ReflexqError
+from reflexq import Client, InputError, Memory, Recall, ReflexqError
 from reflexq.testing import Failure, ScriptedEndpoint
 from tests.lessons.support import CHARGE, PREAMBLE, RIVER, add, texts_in_chroma
 from tests.support import LESSON, read_rows, write_rows
@@ -118,6 +118,14 @@ def test_a_deleted_lesson_or_example_leaves_chroma_at_once(memory, store, stack)
     assert texts_in_chroma(stack, memory.namespace) == set()
     memory.add(LESSON, CHARGE)
     assert memory.recall(BILL).lessons == [LESSON]
+
+
+def test_without_chroma_a_lesson_is_still_deleted_and_the_user_is_told(memory, stack, caplog):
+    lesson = memory.add(LESSON, CHARGE)
+    with Client(redis_url=stack.settings.ledger_url) as client:
+        client.memory(memory.namespace).delete(lesson.id)
+    assert list(memory.lessons()) == []
+    assert "stays in Chroma" in caplog.text
 
 
 def test_namespaces_never_mix(memory, stack):
