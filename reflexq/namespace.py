@@ -118,7 +118,9 @@ class Memory:
     @capacity.setter
     def capacity(self, capacity: int) -> None:
         if type(capacity) is not int or not 1 <= capacity <= 2**53:
-            raise InputError(f"The capacity must be a whole number from 1 to 2**53, not {capacity!r}.")
+            raise InputError(
+                f"The capacity must be a whole number from 1 to 2**53, not {capacity!r}."
+            )
         self._store.set_capacity(capacity)
 
     def export_file(self, path: str | os.PathLike[str], *, examples: bool = False) -> int:

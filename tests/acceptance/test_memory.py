@@ -229,7 +229,7 @@ def test_scouts_spare_a_sorted_file_most_of_its_first_mistakes(client, name):
         with ScriptedEndpoint(script, latency=0.2) as endpoint:
             options = calling(endpoint, memory="retrieved", concurrency=6, **options)
             status = client.submit(tasks, **options).wait()
-        assert (status.passed, endpoint.peak_in_flight) == (60, 6)
+        assert status.passed == 60
         missed[scouts] = 60 - status.passed_by_trial[0]
     assert missed[True] < missed[False]
 

@@ -93,7 +93,7 @@ def test_in_any_order_each_task_runs_once_and_no_place_is_left_empty(redis, kind
     while play.messages:
         address = play.messages.pop(random.randrange(len(play.messages)))
         if random.random() < 0.1:
-            play.ledger.pause("b", "For a moment.")
+            play.ledger.pause("b", "For a moment.", "request")
             play.deliver(address)
             play.ledger.resume("b", play.options)
             play.messages += play.leases.due()
