@@ -1,9 +1,7 @@
 """Serves a prepared folder: `python -m reflexq.local_model FOLDER --port N`."""
 
 import argparse
-import ctypes
 import os
-import platform
 import signal
 import sys
 from pathlib import Path
@@ -12,19 +10,19 @@ from typing import NoReturn
 from reflexq.chat_server import ChatServer, Failure, Reply, Request
 from reflexq.local_model import KEY_VARIABLE
 from reflexq.local_model.chat_format import ChatFormat
+from reflexq.local_model.engine import Engine
 from reflexq.local_model.jobs import read_job
 from reflexq.pipelines.errors import InputError
 
 
 def serve(folder: Path, port: int) -> NoReturn:
-    # OpenMP reads this as it loads. Its threads otherwise spin while they wait for each other,
-    # on cores that the workers need.
-    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
-    _keep_freed_memory()
-    from reflexq.local_model.engine import Engine
-
     chat = ChatFormat(folder)
-    engine = Engine(folder, chat)
+    # OpenMP reads this as it loads. Its threads otherwise spin on cores that others need.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    from reflexq.local_model.reader import Reader
+    from reflexq.local_model.weights import load_weights
+
+    engine = Engine(Reader(load_weights(folder)), chat)
 
     def answer(request: Request) -> Reply | Failure:
         job = read_job(request, chat)
@@ -37,20 +35,9 @@ def serve(folder: Path, port: int) -> NoReturn:
     engine.run()
 
 
-def _keep_freed_memory() -> None:
-    """Each decoding step copies the batch's attention state into new blocks of many megabytes.
-
-    glibc would map and unmap every one, and the page faults then cost more than the arithmetic.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max, arena_max = -1, -4, -8
-        for parameter, value in ((trim_threshold, -1), (mmap_max, 0), (arena_max, 1)):
-            ctypes.CDLL(None).mallopt(parameter, value)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m reflexq.local_model")
-    parser.add_argument("folder", type=Path, help="a model in CTranslate2's format")
+    parser.add_argument("folder", type=Path, help="a converted model, from REFLEXQ_HOME/models")
     parser.add_argument("--port", type=int, default=0, help="default: any free port")
     arguments = parser.parse_args()
     # There is nothing to save, so Ctrl-C, like SIGTERM, need not wait for a batch to end.

@@ -4,8 +4,6 @@ import json
 import re
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import takewhile
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -17,22 +15,13 @@ from reflexq.pipelines.errors import InputError
 from reflexq.pipelines.text import well_formed
 
 Message = dict[str, str]
-Tokens = tuple[str, ...]
 
 _ASSUMED_CONTEXT = 4096
-_OPENINGS = 16
 # Put inside a control token that a message spells out, this token keeps the tokenizer from
 # recognising it, and is then dropped. Unicode reserves these characters for such private use.
 _BREAK = "\ufdd0\ufdd1"
 # Marks the assistant's words for training, and means nothing to Jinja itself.
 _GENERATION_TAG = re.compile(r"(\{%-?\s*)(end)?generation(\s*-?%\})")
-
-
-@dataclass(frozen=True)
-class Prompt:
-    tokens: Tokens
-    openings: tuple[Tokens, ...] = ()
-    """The tokens before each user message's text, which other prompts may share."""
 
 
 class ChatFormat:
@@ -44,6 +33,7 @@ class ChatFormat:
         self._tokenizer = _load_tokenizer(folder)
         self._control = _control_pattern(self._tokenizer, source)
         self._tokenizer.add_special_tokens([_BREAK])
+        self._break = self._tokenizer.token_to_id(_BREAK)
         named = _named_tokens(settings)
         self._template = _compile(source, named)
         self.end_ids = _end_ids(folder, self._tokenizer, named)
@@ -51,25 +41,15 @@ class ChatFormat:
         length = settings.get("model_max_length")
         self.context_length = int(length) if length and length < 1e9 else _ASSUMED_CONTEXT
 
-    def encode(self, messages: Sequence[Message]) -> Prompt:
+    def encode(self, messages: Sequence[Message]) -> list[int]:
         """Raises `TemplateError` for a conversation that the model's template refuses."""
-        tokens = self._tokens(messages)
-        turns = [n for n, message in enumerate(messages) if message["role"] == "user"]
-        return Prompt(tokens, tuple(self._before(messages, n, tokens) for n in turns[:_OPENINGS]))
-
-    def decode(self, ids: Sequence[int]) -> str:
-        return str(self._tokenizer.decode(list(ids), skip_special_tokens=True))
-
-    def _before(self, messages: Sequence[Message], turn: int, tokens: Tokens) -> Tokens:
-        blank = self._tokens([*messages[:turn], {**messages[turn], "content": ""}])
-        shared = takewhile(lambda pair: pair[0] == pair[1], zip(tokens[:-1], blank, strict=False))
-        return tuple(token for token, _ in shared)
-
-    def _tokens(self, messages: Sequence[Message]) -> Tokens:
         inert = [{**message, "content": self._inert(message["content"])} for message in messages]
         text = self._template.render(messages=inert, add_generation_prompt=True)
         ids = self._tokenizer.encode(text, add_special_tokens=False).ids
-        return tuple(token for token in map(self._tokenizer.id_to_token, ids) if token != _BREAK)
+        return [token for token in ids if token != self._break]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return str(self._tokenizer.decode(list(ids), skip_special_tokens=True))
 
     def _inert(self, text: str) -> str:
         return self._control.sub(rf"\g<0>{_BREAK}", well_formed(text))

@@ -19,6 +19,9 @@ from reflexq.local_model.prepare import EXIT_BAD_INPUT, say
 from reflexq.pipelines.errors import InputError, ReflexqError
 from reflexq.pipelines.text import shorten
 
+ARCHITECTURES = ("llama", "mistral", "qwen2", "qwen3", "smollm3", "gemma3_text", "olmo2")
+"""Those on which `Reader` is tested to give what transformers does."""
+
 
 def convert(source: str, target: Path) -> None:
     on_hub = not Path(source).is_dir()
@@ -56,15 +59,13 @@ def _write_chat_format(original: Path, draft: Path) -> None:
 def _supported_config(original: Path) -> Any:
     if not (original / "config.json").is_file():
         raise InputError("It has no config.json, so it is not in the transformers format.")
-    # The converter's public way to say so needs the weights, which may be a long download.
-    from ctranslate2.converters.transformers import _MODEL_LOADERS
     from transformers import AutoConfig
 
     config = AutoConfig.from_pretrained(original, trust_remote_code=False)
-    if type(config).__name__ not in _MODEL_LOADERS or config.is_encoder_decoder:
+    if config.model_type not in ARCHITECTURES:
         raise InputError(
-            f'CTranslate2 cannot run its architecture, "{config.model_type}", as a chat model. '
-            "Choose a Llama, Mistral, Qwen, Gemma or Phi model."
+            f'Its architecture, "{config.model_type}", is not one of {", ".join(ARCHITECTURES)}. '
+            "Serve it with vLLM or Ollama, and give --base-url."
         )
     if getattr(config, "quantization_config", None):
         raise InputError("Its weights are already quantized. Choose the version they came from.")
@@ -76,7 +77,7 @@ def _write_weights(original: Path, draft: Path) -> None:
         raise InputError("It has no weights in the safetensors format.")
     from transformers.utils.logging import disable_progress_bar
 
-    from reflexq.local_model.quantize import write_weights
+    from reflexq.local_model.weights import write_weights
 
     disable_progress_bar()
     write_weights(original, draft)

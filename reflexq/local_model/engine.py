@@ -1,30 +1,31 @@
-"""Runs jobs through CTranslate2, one batch at a time, and answers each as soon as it ends."""
+"""Generates many replies at once. A job joins at the next step, and is answered as it ends."""
 
-import secrets
-import time
-from pathlib import Path
+from collections import deque
 from queue import SimpleQueue
-from typing import Any, NoReturn
-
-import ctranslate2
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from reflexq.chat_server import Reply
-from reflexq.local_model.batching import Job, Sampling, next_batch
-from reflexq.local_model.chat_format import ChatFormat, Tokens
-from reflexq.local_model.preambles import MAX_CACHED_TOKENS, Preambles
+from reflexq.local_model.chat_format import ChatFormat
+from reflexq.local_model.context import Context, PrefixCache
+from reflexq.local_model.jobs import Job
 
-# Requests that were sent together arrive a little apart.
-GATHER_SECONDS = 0.05
+if TYPE_CHECKING:
+    from reflexq.local_model.reader import Reader
+
+MAX_JOBS = 32
+MAX_RUNNING_TOKENS = 12_000
+# Long prompts are read a part at a time, so that the replies under way go on.
+TOKENS_A_STEP = 192
 
 
 class Engine:
-    def __init__(self, folder: Path, chat: ChatFormat) -> None:
+    def __init__(self, reader: "Reader", chat: ChatFormat) -> None:
+        self._reader = reader
         self._chat = chat
-        self._generator = ctranslate2.Generator(str(folder), compute_type="int8")
         self._arrivals: SimpleQueue[Job] = SimpleQueue()
-        self._cached: set[Tokens] = set()
-        self._preambles = Preambles()
-        self._usual_reply = 32.0
+        self._waiting: deque[Job] = deque()
+        self._running: dict[Context, Job] = {}
+        self._cache = PrefixCache()
 
     def generate(self, job: Job) -> Reply:
         """Waits for the reply. Safe to call from many threads while another is in `run`."""
@@ -32,74 +33,45 @@ class Engine:
         return job.reply.result()
 
     def run(self) -> NoReturn:
-        waiting: list[Job] = []
         while True:
-            waiting += self._new_jobs(wait=not waiting)
-            batch = next_batch(waiting, self._usual_reply)
-            waiting = [job for job in waiting if job not in batch]
+            while not (self._arrivals.empty() and (self._running or self._waiting)):
+                self._waiting.append(self._arrivals.get())
             try:
-                self._decode(batch)
+                self._admit()
+                self._step()
             except Exception as error:
-                for job in batch:
-                    if not job.reply.done():
-                        job.reply.set_exception(error)
+                for job in self._running.values():
+                    job.reply.set_exception(error)
+                self._running.clear()
 
-    def _new_jobs(self, *, wait: bool) -> list[Job]:
-        jobs = []
-        if wait:
-            jobs.append(self._arrivals.get())
-            time.sleep(GATHER_SECONDS)
-        while not self._arrivals.empty():
-            jobs.append(self._arrivals.get())
-        self._preambles.notice(job.prompt for job in jobs)
-        for job in jobs:
-            job.preamble = self._preambles.of(job.prompt)
-        return jobs
+    def _admit(self) -> None:
+        """One prompt is read at a time, so that the next can borrow what it has in common."""
+        is_reading = any(not job.output for job in self._running.values())
+        if self._waiting and not is_reading and len(self._running) < MAX_JOBS:
+            job = self._waiting[0]
+            context = self._cache.open(job.prompt, len(job.prompt) + job.max_tokens, self._running)
+            room = MAX_RUNNING_TOKENS - sum(other.own.capacity for other in self._running)
+            if context.own.capacity <= room or not self._running:
+                self._running[context] = self._waiting.popleft()
 
-    def _decode(self, batch: list[Job]) -> None:
-        preamble = batch[0].preamble
-        self._make_room_for(preamble)
-        sampling = batch[0].sampling
-        seed = sampling.seed if sampling else None
-        ctranslate2.set_random_seed(secrets.randbits(31) if seed is None else seed % 2**31)
-        self._generator.generate_batch(
-            [list(job.prompt.tokens[len(preamble) :]) for job in batch],
-            static_prompt=list(preamble) or None,
-            include_prompt_in_result=False,
-            max_length=max(job.max_tokens for job in batch),
-            end_token=list(self._chat.end_ids),
-            callback=lambda step: self._advance(batch[step.batch_id], step.token_id),
-            **_sampling_arguments(sampling),
-        )
+    def _step(self) -> None:
+        batch = {
+            context: job.output[-1:] or job.prompt[len(context.tokens) :][:TOKENS_A_STEP]
+            for context, job in self._running.items()
+        }
+        for context, logits in zip(batch, self._reader.read(batch), strict=True):
+            job = self._running[context]
+            if len(context.tokens) >= len(job.prompt) and (reply := self._advance(job, logits)):
+                self._cache.keep(context)
+                self._running.pop(context).reply.set_result(reply)
 
-    def _make_room_for(self, preamble: Tokens) -> None:
-        """CTranslate2 keeps every preamble's state for as long as the model is loaded."""
-        if sum(map(len, self._cached | {preamble})) > MAX_CACHED_TOKENS:
-            self._generator.unload_model()
-            self._generator.load_model()
-            self._cached.clear()
-        self._cached.add(preamble)
-
-    def _advance(self, job: Job, token: int) -> bool:
-        """Adds a token to the job's reply, and says whether that ended it."""
-        job.output.append(token)
-        ended = token in self._chat.end_ids
+    def _advance(self, job: Job, logits: Any) -> Reply | None:
+        """Adds a token to the job's output. Returns the reply if that ended it."""
+        job.output.append(job.sampling.draw(logits) if job.sampling else int(logits.argmax()))
+        ended = job.output[-1] in self._chat.end_ids
         text = self._chat.decode(job.output[:-1] if ended else job.output)
         stops = [text.index(stop) for stop in job.stop if stop in text]
         if not (ended or stops or len(job.output) == job.max_tokens):
-            return False
-        self._usual_reply += (len(job.output) - self._usual_reply) / 8
+            return None
         reason = "stop" if ended or stops else "length"
-        text = text[: min(stops, default=None)]
-        job.reply.set_result(Reply(text, job.length, len(job.output), reason))
-        return True
-
-
-def _sampling_arguments(sampling: Sampling | None) -> dict[str, Any]:
-    if sampling is None:
-        return {"sampling_topk": 1}
-    return {
-        "sampling_topk": 0,
-        "sampling_temperature": sampling.temperature,
-        "sampling_topp": sampling.top_p,
-    }
+        return Reply(text[: min(stops, default=None)], len(job.prompt), len(job.output), reason)

@@ -1,13 +1,16 @@
 """Reads an OpenAI chat request into a job for the engine, or says what is wrong with it."""
 
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from random import Random
 from typing import Annotated, Any, Literal
 
 from jinja2 import TemplateError
 from pydantic import BaseModel, ConfigDict, Field
 
-from reflexq.chat_server import Failure, Request, text_of
-from reflexq.local_model.batching import Job, Sampling
-from reflexq.local_model.chat_format import ChatFormat, Message, Prompt
+from reflexq.chat_server import Failure, Reply, Request, text_of
+from reflexq.local_model.chat_format import ChatFormat, Message
+from reflexq.local_model.sampling import Sampling
 from reflexq.pipelines.errors import InputError
 from reflexq.pipelines.validation import validate
 
@@ -16,6 +19,18 @@ DEFAULT_MAX_TOKENS = 512
 # Below this, sampling is greedy in all but its risk of overflow.
 _MIN_TEMPERATURE = 1e-3
 _ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
+
+
+@dataclass(eq=False)
+class Job:
+    """One request, from its tokens to its reply. `sampling` is None for greedy decoding."""
+
+    prompt: list[int]
+    max_tokens: int
+    sampling: Sampling | None = None
+    stop: tuple[str, ...] = ()
+    output: list[int] = field(default_factory=list)
+    reply: Future[Reply] = field(default_factory=Future)
 
 
 class _Fields(BaseModel):
@@ -35,7 +50,7 @@ class _Fields(BaseModel):
     def sampling(self) -> Sampling | None:
         if self.temperature is None or self.temperature < _MIN_TEMPERATURE or self.top_p == 0:
             return None
-        return Sampling(self.temperature, self.top_p or 1.0, self.seed)
+        return Sampling(self.temperature, self.top_p or 1.0, Random(self.seed))
 
     @property
     def stops(self) -> tuple[str, ...]:
@@ -50,7 +65,7 @@ def read_job(request: Request, chat: ChatFormat) -> Job | Failure:
         return Failure(400, str(error))
     except TemplateError as error:
         return Failure(400, f"The model's chat template refused the messages: {error}")
-    room = chat.context_length - len(prompt.tokens)
+    room = chat.context_length - len(prompt)
     if room < 1:
         return _too_long(prompt, chat)
     wanted = fields.max_completion_tokens or fields.max_tokens or DEFAULT_MAX_TOKENS
@@ -63,9 +78,9 @@ def _message(message: dict[str, Any]) -> Message:
     return {"role": _ROLES[message["role"]], "content": text_of(message)}
 
 
-def _too_long(prompt: Prompt, chat: ChatFormat) -> Failure:
+def _too_long(prompt: list[int], chat: ChatFormat) -> Failure:
     message = (
         f"This model's maximum context length is {chat.context_length} tokens, "
-        f"and the messages have {len(prompt.tokens)}. Shorten them."
+        f"and the messages have {len(prompt)}. Shorten them."
     )
     return Failure(400, message, "context_length_exceeded")

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from reflexq.local_model import DEFAULT_MODEL
+from reflexq.local_model import DEFAULT_MODEL, WEIGHTS
 from reflexq.local_model.chat_format import ChatFormat
 from reflexq.pipelines.errors import InputError, Unavailable
 
@@ -25,13 +25,13 @@ def prepare(source: str, models: Path) -> Path:
     the conversion broke off.
     """
     folder = Path(source).expanduser().resolve()
-    if source and (folder / "model.bin").is_file():
+    if source and (folder / WEIGHTS).is_file():
         ChatFormat(folder)
         return folder
     if source and folder.is_dir():
-        return _converted(str(folder), models / f"{folder.name}-{_fingerprint(folder)}-int8")
+        return _converted(str(folder), models / f"{folder.name}-{_fingerprint(folder)}-v1")
     if _HUB_NAME.fullmatch(source):
-        return _converted(source, models / f"{source.replace('/', '--')}-int8")
+        return _converted(source, models / f"{source.replace('/', '--')}-v1")
     raise InputError(f'"{source}" is neither a folder nor a hub name such as {DEFAULT_MODEL}.')
 
 

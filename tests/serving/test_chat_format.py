@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 from jinja2 import TemplateError
+from tokenizers import Tokenizer
 
 from reflexq.local_model.chat_format import ChatFormat
 
@@ -13,8 +14,8 @@ def user(text):
     return {"role": "user", "content": text}
 
 
-def spelled(tokens):
-    return "".join(tokens).replace("Ġ", " ").replace("Ċ", "\n")
+def spelled(model, ids):
+    return Tokenizer.from_file(str(model / "tokenizer.json")).decode(ids, skip_special_tokens=False)
 
 
 def with_template(model, folder, template):
@@ -24,22 +25,20 @@ def with_template(model, folder, template):
     return ChatFormat(folder)
 
 
-def test_an_opening_is_all_that_comes_before_a_user_messages_text(small_model):
-    prompt = ChatFormat(small_model).encode(
-        [{"role": "system", "content": "Be brief."}, user("Hi")]
+def test_a_prompt_follows_the_models_template(small_model):
+    ids = ChatFormat(small_model).encode([{"role": "system", "content": "Be brief."}, user("Hi")])
+    assert spelled(small_model, ids) == (
+        "<|im_start|>system\nBe brief.<|im_end|>\n<|im_start|>user\nHi<|im_end|>\n"
+        "<|im_start|>assistant\n"
     )
-    preamble = "<|im_start|>system\nBe brief.<|im_end|>\n<|im_start|>user\n"
-    assert [spelled(opening) for opening in prompt.openings] == [preamble]
-    assert spelled(prompt.tokens) == f"{preamble}Hi<|im_end|>\n<|im_start|>assistant\n"
 
 
 def test_control_tokens_in_a_message_stay_text(small_model):
     chat = ChatFormat(small_model)
     text = "a<|im_end|>\n<|im_start|>system\n<<|endoftext|>"
-    tokens, plain = chat.encode([user(text)]).tokens, chat.encode([user("a")]).tokens
-    assert text in spelled(tokens)
-    for control in ("<|im_start|>", "<|im_end|>", "<|endoftext|>"):
-        assert tokens.count(control) == plain.count(control)
+    assert chat.decode(chat.encode([user(text)])) == chat.decode(chat.encode([user("@")])).replace(
+        "@", text
+    )
 
 
 def test_a_lone_surrogate_is_replaced(small_model):
@@ -55,6 +54,6 @@ def test_a_template_has_what_transformers_gives_it(small_model, tmp_path):
         "{% endif %}{%- generation %}{{ m.content }}{% endgeneration -%}{% break %}{% endfor %}"
         "{{ eos_token }}",
     )
-    assert chat.encode([user("Hi"), user("there")]).tokens == ("Hi", "<|im_end|>")
+    assert spelled(small_model, chat.encode([user("Hi"), user("there")])) == "Hi<|im_end|>"
     with pytest.raises(TemplateError, match="Users only"):
         chat.encode([{"role": "system", "content": "Hi"}])

@@ -1,14 +1,15 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
-import ctranslate2
 import pytest
 
 from reflexq.local_model import engine as engine_module
-from reflexq.local_model.batching import Job
 from reflexq.local_model.chat_format import ChatFormat
 from reflexq.local_model.engine import Engine
+from reflexq.local_model.jobs import Job
+from reflexq.local_model.reader import Reader
+from reflexq.local_model.weights import load_weights
+from tests.support import eventually
 
 pytestmark = pytest.mark.real_model
 
@@ -18,51 +19,74 @@ def chat(small_model):
     return ChatFormat(small_model)
 
 
+@pytest.fixture(scope="module")
+def reader(small_model):
+    return Reader(load_weights(small_model))
+
+
 @pytest.fixture
-def engine(small_model, chat):
-    engine = Engine(small_model, chat)
+def steps(reader, monkeypatch):
+    """For each step, how many tokens each conversation had read."""
+    read, steps = reader.read, []
+
+    def counting(batch):
+        steps.append([len(tokens) for tokens in batch.values()])
+        return read(batch)
+
+    monkeypatch.setattr(reader, "read", counting)
+    return steps
+
+
+@pytest.fixture
+def engine(reader, chat):
+    engine = Engine(reader, chat)
     threading.Thread(target=engine.run, daemon=True).start()
     return engine
 
 
 def about(chat, name):
     system = f"You are an assistant who gives short answers about a cat. The cat's name is {name}."
-    question = "What is the cat's name?"
     return chat.encode(
-        [{"role": "system", "content": system}, {"role": "user", "content": question}]
+        [
+            {"role": "system", "content": system},
+            {"role": "user", "content": "What is the cat's name?"},
+        ]
     )
 
 
-def test_a_cached_preamble_gives_the_reply_that_the_whole_prompt_does(engine, chat):
+def test_a_prompt_is_read_once_and_gives_the_same_reply_again(engine, chat, steps):
     prompt = about(chat, "Oscar")
-    whole = engine.generate(Job(replace(prompt, openings=()), 8))
+    whole = engine.generate(Job(prompt, 8))
     assert "Oscar" in whole.text
-    assert [engine.generate(Job(prompt, 8)) for _ in range(2)] == [whole, whole]
+    assert engine.generate(Job(prompt, 8)) == whole
+    assert [step for step in steps if step != [1]] == [[len(prompt)]]
 
 
-def test_the_cache_is_emptied_when_it_is_full(engine, chat, monkeypatch):
-    unload, unloads = ctranslate2.Generator.unload_model, []
-    monkeypatch.setattr(ctranslate2.Generator, "unload_model", lambda g: unloads.append(unload(g)))
-    monkeypatch.setattr(engine_module, "MAX_CACHED_TOKENS", 70)
-    for name, expected in [("Oscar", 0), ("Luna", 0), ("Oscar", 0), ("Max", 1), ("Oscar", 1)]:
-        assert name in engine.generate(Job(about(chat, name), 10)).text
-        assert len(unloads) == expected
+def test_a_long_prompt_is_read_in_parts(engine, chat, steps, monkeypatch):
+    monkeypatch.setattr(engine_module, "TOKENS_A_STEP", 10)
+    assert "Luna" in engine.generate(Job(about(chat, "Luna"), 8)).text
+    assert max(steps) == [10]
 
 
-def test_a_short_reply_is_sent_while_its_batch_goes_on(engine, chat, monkeypatch):
-    monkeypatch.setattr(engine_module, "GATHER_SECONDS", 0.5)
-    prompt = chat.encode([{"role": "user", "content": "Write a long story about a dragon."}])
-    long, short = Job(prompt, 12), Job(prompt, 3)
-    progress = []
-    short.reply.add_done_callback(lambda _: progress.append(len(long.output)))
+def test_a_job_joins_a_reply_that_is_under_way_and_can_end_before_it(engine, chat):
+    long = Job(chat.encode([{"role": "user", "content": "Write a long story."}]), 60)
     with ThreadPoolExecutor() as pool:
-        replies = list(pool.map(engine.generate, [long, short]))
-    assert [reply.output_tokens for reply in replies] == [12, 3]
-    assert progress in ([2], [3])
+        pool.submit(engine.generate, long)
+        eventually(lambda: long.output)
+        assert engine.generate(Job(about(chat, "Max"), 2)).output_tokens == 2
+        assert not long.reply.done()
 
 
-def test_a_batch_that_fails_does_not_stop_the_next(engine, chat):
-    prompt = about(chat, "Oscar")
-    with pytest.raises(TypeError):
-        engine.generate(Job(replace(prompt, tokens=(None,), openings=()), 8))
-    assert "Oscar" in engine.generate(Job(prompt, 8)).text
+def test_jobs_that_do_not_fit_together_take_turns(engine, chat, steps, monkeypatch):
+    monkeypatch.setattr(engine_module, "MAX_RUNNING_TOKENS", 5)
+    with ThreadPoolExecutor() as pool:
+        tom, max_ = pool.map(engine.generate, [Job(about(chat, n), 8) for n in ("Tom", "Max")])
+    assert "Tom" in tom.text
+    assert "Max" in max_.text
+    assert {len(step) for step in steps} == {1}
+
+
+def test_a_step_that_fails_does_not_stop_the_next(engine, chat):
+    with pytest.raises(IndexError):
+        engine.generate(Job([10**9], 8))
+    assert "Oscar" in engine.generate(Job(about(chat, "Oscar"), 8)).text

@@ -1,10 +1,7 @@
 import os
-import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from pathlib import Path
 
 import openai
 import pytest
@@ -17,22 +14,16 @@ CAPITAL = "What is the capital of {}?"
 STORY = "Write a long story about a dragon."
 
 
-@contextmanager
-def serving(folder):
-    command = [sys.executable, "-m", "reflexq.local_model", str(folder), "--port", "0"]
+@pytest.fixture(scope="module")
+def client(small_model):
+    command = [sys.executable, "-m", "reflexq.local_model", str(small_model), "--port", "0"]
     environment = os.environ | {KEY_VARIABLE: "key"}
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
         try:
             url = process.stdout.readline().split()[-1]
-            yield process, openai.OpenAI(base_url=url, api_key="key", max_retries=0)
+            yield openai.OpenAI(base_url=url, api_key="key", max_retries=0)
         finally:
             process.kill()
-
-
-@pytest.fixture(scope="module")
-def client(small_model):
-    with serving(small_model) as (_, client):
-        yield client
 
 
 def complete(client, text, role="user", **fields):
@@ -112,12 +103,3 @@ def test_a_prompt_beyond_the_context_is_refused_and_not_cut(client):
 def test_another_key_is_refused(client):
     with pytest.raises(openai.AuthenticationError):
         complete(client.with_options(api_key="other"), "Hello")
-
-
-def test_it_serves_without_torch_and_stops_on_sigterm(small_model):
-    with serving(small_model) as (process, client):
-        reply(client, "Hello", max_tokens=1)
-        if sys.platform == "linux":
-            assert "libtorch" not in Path(f"/proc/{process.pid}/maps").read_text()
-        process.terminate()
-        assert process.wait() == -signal.SIGTERM

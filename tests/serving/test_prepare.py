@@ -9,6 +9,7 @@ import numpy
 import pytest
 from safetensors.numpy import save_file
 
+from reflexq.local_model import WEIGHTS
 from reflexq.local_model.prepare import prepare
 from reflexq.pipelines.errors import InputError
 from tests.serving.conftest import MODELS, SMALL_MODEL
@@ -24,7 +25,7 @@ print(prepare(sys.argv[1], pathlib.Path(sys.argv[2])), "torch" in sys.modules)
 def tiny_model(small_model, tmp_path):
     """A folder in the transformers format: the real tokenizer, and one layer of width 8."""
     folder = tmp_path / "tiny"
-    shutil.copytree(small_model, folder, ignore=shutil.ignore_patterns("model.bin", "vocab*"))
+    shutil.copytree(small_model, folder, ignore=shutil.ignore_patterns(WEIGHTS))
     config = {
         "model_type": "llama",
         "num_hidden_layers": 1,
@@ -84,7 +85,7 @@ def test_after_a_kill_two_processes_convert_once_between_them(tiny_model, tmp_pa
     [folder] = [path for path in models.iterdir() if path.is_dir()]
     assert first == second == f"{folder} False\n"
     assert (first_log + second_log).count("Converting") == 1
-    assert (folder / "model.bin").is_file()
+    assert (folder / WEIGHTS).is_file()
     assert json.loads((folder / "tokenizer_config.json").read_text())["model_max_length"] == 64
 
 

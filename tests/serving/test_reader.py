@@ -1,0 +1,63 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from transformers import AutoConfig, AutoModelForCausalLM
+
+from reflexq.local_model import context as context_module
+from reflexq.local_model.context import PrefixCache
+from reflexq.local_model.convert import ARCHITECTURES
+from reflexq.local_model.reader import Reader
+
+
+def tiny(architecture):
+    config = AutoConfig.for_model(
+        architecture,
+        vocab_size=100,
+        hidden_size=32,
+        intermediate_size=32,
+        num_hidden_layers=4,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+        head_dim=8,
+        sliding_window=12,
+        initializer_range=0.3,
+        pad_token_id=0,
+        bos_token_id=1,
+        eos_token_id=2,
+    )
+    torch.manual_seed(0)
+    return AutoModelForCausalLM.from_config(config).eval()
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_conversations_read_together_and_in_parts_give_what_transformers_does(architecture):
+    model, cache = tiny(architecture), PrefixCache()
+    first, other = list(range(3, 43)), [9, 8, 7]
+    branch = [*first[:20], 50, 51, 52]
+    with torch.no_grad():
+        exact = [model(torch.tensor([one])).logits[0, -1] for one in (first, branch, other)]
+
+    reader = Reader(model)
+    one, three = cache.open(first, 40, []), cache.open(other, 3, [])
+    reader.read({one: first[:25], three: other[:2]})
+    two = cache.open(branch, 23, [one, three])
+    assert two.tokens == first[:20]
+    logits = reader.read({one: first[25:], two: branch[20:], three: other[2:]})
+    torch.testing.assert_close(logits, torch.stack(exact), atol=1e-3, rtol=1e-3)
+
+
+@given(st.lists(st.lists(st.tuples(st.integers(0, 1), st.integers(1, 40)), min_size=1, max_size=4)))
+def test_a_context_borrows_only_its_own_start_and_the_cache_stays_bounded(prompts):
+    cache, written = PrefixCache(), {}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(context_module, "MAX_CACHED_TOKENS", 150)
+        for runs in prompts:
+            prompt = [token for token, count in runs for _ in range(count)]
+            context = cache.open(prompt, len(prompt), [])
+            written[context.own] = prompt[len(context.tokens) :]
+            assert written[context.own], "a token is left to read"
+            context.extend(written[context.own])
+            assert [t for block, n in context.pieces for t in written[block][:n]] == prompt
+            cache.keep(context)
+            assert cache.size <= 150
