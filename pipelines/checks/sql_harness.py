@@ -47,7 +47,8 @@ def _judge(database: Database, query: str | None, wanted: list[Row], ordered: bo
         return explain_error(database, query, error)
     if difference := _difference(_comparable(got), _comparable(wanted), ordered):
         database.timeout = _HINT_SECONDS
-        return " ".join([difference, *unmatched_literals(database, query, wanted)])
+        # The cause goes before the symptom, since a reflector makes its lesson of what is first.
+        return " ".join([*unmatched_literals(database, query, wanted), difference])
     return None
 
 

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from difflib import get_close_matches
+from itertools import islice
 
 from reflexq.pipelines.checks.sql_database import Database, Row, quoted
 from reflexq.pipelines.checks.sql_text import Comparison, comparisons
@@ -34,7 +35,7 @@ def unmatched_literals(database: Database, query: str, secret: list[Row]) -> lis
         tables = {name: columns for name, columns in database.columns().items() if name in read}
         for comparison in list(dict.fromkeys(comparisons(query)))[:_MAX_LITERALS]:
             hints += _literal_hint(database, tables, comparison, hidden)
-    return hints
+    return list(dict.fromkeys(hints))
 
 
 def _near_names(tables: dict[str, list[str]], query: str, kind: str, name: str) -> str:
@@ -67,13 +68,34 @@ def _literal_hint(
         for table, column in places
     ):
         return
-    near = _near(literal.strip("%"), _stored_texts(database, places))
+    stored = list(_stored_texts(database, places))
+    near = _near(literal.strip("%"), stored)
+    shown = [f"'{shorten(value, 60)}'" for value in near if value.casefold() not in hidden]
     hint = f"'{shorten(literal, 60)}' matches no stored value in the column {name}."
-    if near and near[0].casefold() == literal.casefold() and near[0].casefold() in hidden:
-        yield f"{hint} Check its upper and lower case."
-    else:
-        shown = [value for value in near if value.casefold() not in hidden]
-        yield hint + _did_you_mean([f"'{shorten(value, 60)}'" for value in shown])
+    if near and near[0].casefold() == literal.strip("%").casefold():
+        yield from _case_hint(stored, is_spelt_out=bool(shown))
+    yield hint + _did_you_mean(shown)
+    if not near and (homes := list(islice(_columns_holding(database, literal.strip("%")), 3))):
+        yield f"It is found in {', '.join(homes)}."
+
+
+def _case_hint(stored: list[str], *, is_spelt_out: bool) -> Iterator[str]:
+    """A rule about the column is worth more to later tasks than one value's spelling."""
+    if all(text == text.lower() for text in stored):
+        yield "Values are written in lower case."
+    elif all(text == text.upper() for text in stored):
+        yield "Values are written in upper case."
+    elif not is_spelt_out:
+        yield "Upper and lower case matter."
+
+
+def _columns_holding(database: Database, text: str) -> Iterator[str]:
+    with suppress(TimeoutError):
+        for table, columns in database.columns().items():
+            for column in columns:
+                query = f"SELECT 1 FROM {quoted(table)} WHERE {quoted(column)} = ? COLLATE NOCASE"
+                if database.rows(query, text, limit=1):
+                    yield f"{table}.{column}"
 
 
 def _stored_texts(database: Database, places: list[tuple[str, str]]) -> Iterator[str]:

@@ -131,10 +131,12 @@ def test_numbers_are_compared_by_value(sql):
         (f"{TEXAS} UNION ALL {TEXAS}", "DISTINCT"),
         (
             "SELECT name FROM city WHERE state = 'Texas'",
-            "no rows. 'Texas' matches no stored value in the column state. Did you mean 'texas'?",
+            "Values are written in lower case. 'Texas' matches no stored value in the column state."
+            " Did you mean 'texas'? The query returns no rows.",
         ),
         ("SELECT name FROM city WHERE name IN ('albany', 'dalas')", "'dalas' matches no stored"),
-        ("SELECT name FROM city WHERE name = 'Austin'", "Check its upper and lower case"),
+        ("SELECT name FROM city WHERE name = 'Austin'", "written in lower case"),
+        ("SELECT name FROM city WHERE name = 'New York'", "It is found in city.state."),
     ],
 )
 def test_feedback_is_specific_and_quotes_none_of_the_references_rows(sql, answer, feedback):
