@@ -28,6 +28,8 @@ DEFAULTS = [
     "--arms=none,flat,retrieved,lessons,examples",
     "--baseline=flat",
     "--score-trials=1",
+    "--concurrency=12",
+    f"--config={Path(__file__).with_name('short_replies.toml')}",
 ]
 
 

@@ -82,11 +82,16 @@ def choose(nearest_first: Sequence[Match]) -> list[Lesson]:
     floor = nearest_first[0].similarity - _MARGIN
     near = [lesson for lesson, similarity in nearest_first if similarity >= floor]
     pinned = [lesson for lesson, _ in nearest_first if lesson.state == "pinned"]
-    verified = [lesson for lesson in near if lesson.state == "verified"]
+    verified = sorted((lesson for lesson in near if lesson.state == "verified"), key=_failure_rate)
     candidates = [lesson for lesson in near if lesson.state == "candidate"]
     principles = [lesson for lesson in candidates if lesson.kind == "principle"]
     best = verified if pinned or verified else [c for c in candidates if c.kind != "principle"]
     return pinned + best[:1] + principles[:1] + best[1:]
+
+
+def _failure_rate(lesson: Lesson) -> float:
+    """Lessons that fit one task are shown on much the same tasks, so their records compare."""
+    return 1 - (lesson.evidence.passed + 1) / (lesson.evidence.shown + 2)
 
 
 def _examples(

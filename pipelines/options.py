@@ -84,7 +84,7 @@ class Options(_Strict):
     withhold: bool = True
     scouts: bool = True
     max_lessons: Annotated[int, Field(ge=0, le=20)] = 3
-    max_examples: Annotated[int, Field(ge=0, le=20)] = 2
+    max_examples: Annotated[int, Field(ge=0, le=20)] = 3
     max_recall_tokens: Positive = 600
     min_similarity: Annotated[float, Field(ge=-1, le=1)] = 0.4
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from difflib import SequenceMatcher
 from functools import lru_cache
 from importlib.resources import files
 from typing import Literal, TypedDict
@@ -15,6 +16,9 @@ from reflexq.pipelines.text import shorten
 
 Speaker = Literal["system", "user", "assistant"]
 
+_MOST_WORDS = 2000
+_MOST_CHANGES = 5
+
 
 class Message(TypedDict):
     role: Speaker
@@ -26,11 +30,21 @@ def _quoted(text: str) -> str:
     return json.dumps(" ".join(text.split()), ensure_ascii=False)
 
 
+def _changes(before: str, after: str) -> list[tuple[str, str]]:
+    """The first few runs of words that differ, each as it was and as it became."""
+    old, new = before.split()[:_MOST_WORDS], after.split()[:_MOST_WORDS]
+    return [
+        (shorten(" ".join(old[start:end]), 300), shorten(" ".join(new[first:last]), 300))
+        for kind, start, end, first, last in SequenceMatcher(None, old, new).get_opcodes()
+        if kind != "equal"
+    ][:_MOST_CHANGES]
+
+
 # Templates travel with a batch, so they get no more power on a worker than any other data.
 _jinja = ImmutableSandboxedEnvironment(
     undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
 )
-_jinja.filters |= {"quoted": _quoted, "shorten": shorten}
+_jinja.filters |= {"changes": _changes, "quoted": _quoted, "shorten": shorten}
 
 
 @lru_cache

@@ -11,7 +11,6 @@ DEMO_OPTIONS: dict[str, Any] = {
     "temperature": 0,
     # The demo shows lessons alone, and is too short to measure their effect.
     "examples": False,
-    "contrast": False,
     "withhold": False,
     "scouts": False,
     "actor": {"max_tokens": 40},

@@ -54,6 +54,14 @@ def test_the_reflectors_examples_are_in_the_form_that_is_read():
     messages = reflector_prompt(TASK, Run(trials=[FAILED]), Options())
     examples = [message["content"] for message in messages if message["role"] == "assistant"]
     assert [read_reflection(example).lessons for example in examples] == [
-        ["In SQL, always use strftime instead of YEAR."],
-        ["In JSON, always give the price as a number."],
+        ["The table orders has no column year, so use placed."],
+        ["Always write days as MM-DD."],
+        ["Always write the price as a number."],
     ]
+
+
+def test_after_a_fix_the_reflector_is_told_what_changed():
+    failed = FAILED.replacing(answer="SELECT a, b FROM t WHERE c = 'X'")
+    fixed = Trial(answer="SELECT b FROM t WHERE c = 'x' LIMIT 1", passed=True)
+    last = reflector_prompt(TASK, Run(trials=[failed, fixed]), Options())[-1]
+    assert last["content"].endswith("Change: removed a,\nChange: wrote 'x' LIMIT 1 instead of 'X'")
