@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 # Each token keeps 0.4 MB in the default model.
 MAX_CACHED_TOKENS = 4096
-# Every piece costs a little at every step, which a shorter one does not repay.
-_FEWEST_SHARED = 16
+# Tokens are borrowed in multiples of this, so that contexts tend to hold the very same pieces.
+_GRAIN = 8
 
 
 @dataclass(eq=False)
@@ -58,7 +58,7 @@ class PrefixCache:
             for other in (*self._ended, *running)
         }
         lender = max(shared, key=shared.__getitem__, default=None)
-        borrowed = _first(lender.pieces, shared[lender]) if lender else []
+        borrowed = _first(lender.pieces, shared[lender] // _GRAIN * _GRAIN) if lender else []
         return Context(start[: sum(piece.length for piece in borrowed)], borrowed, capacity)
 
     def keep(self, context: Context) -> None:
@@ -76,7 +76,7 @@ class PrefixCache:
 def _first(pieces: list[Piece], tokens: int) -> list[Piece]:
     taken = []
     for block, length in pieces:
-        if tokens < _FEWEST_SHARED:
+        if tokens <= 0:
             break
         taken.append(Piece(block, min(length, tokens)))
         tokens -= length

@@ -59,7 +59,7 @@ def test_a_prompt_is_read_once_and_gives_the_same_reply_again(engine, chat, step
     whole = engine.generate(Job(prompt, 8))
     assert "Oscar" in whole.text
     assert engine.generate(Job(prompt, 8)) == whole
-    assert [step for step in steps if step != [1]] == [[len(prompt)]]
+    assert [step for step in steps if step[0] > 8] == [[len(prompt)]]
 
 
 def test_a_long_prompt_is_read_in_parts(engine, chat, steps, monkeypatch):

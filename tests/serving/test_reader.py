@@ -42,9 +42,10 @@ def test_conversations_read_together_and_in_parts_give_what_transformers_does(ar
     one, three = cache.open(first, 40, []), cache.open(other, 3, [])
     reader.read({one: first[:25], three: other[:2]})
     two = cache.open(branch, 23, [one, three])
-    assert two.tokens == first[:20]
-    logits = reader.read({one: first[25:], two: branch[20:], three: other[2:]})
-    torch.testing.assert_close(logits, torch.stack(exact), atol=1e-3, rtol=1e-3)
+    twin = cache.open(branch, 23, [one, three])
+    assert two.tokens == first[:16]
+    logits = reader.read({one: first[25:], two: branch[16:], three: other[2:], twin: branch[16:]})
+    torch.testing.assert_close(logits, torch.stack([*exact, exact[1]]), atol=1e-3, rtol=1e-3)
 
 
 @given(st.lists(st.lists(st.tuples(st.integers(0, 1), st.integers(1, 40)), min_size=1, max_size=4)))
