@@ -9,8 +9,9 @@ install: $(INSTALLED)
 demo: $(INSTALLED)
 	@$(BIN)/reflexq demo
 
+# Many tests wait for a lease or a process, so two run at once. Each of the two has its own stack.
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -8,29 +8,18 @@ the same learning batch. The same command resumes a run that was stopped.
 
 import random
 import sqlite3
-import subprocess
-import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
+from comparing import compare_on, print_target
 from public_data import Row, parser_with_data, read_rows
 
-from reflexq.cli.compare_report import print_report
 from reflexq.compare import Report
 from reflexq.compare.wording import p_value
-from reflexq.jsonl import write_lines
 
 SYSTEM = "Answer the question with one SQLite query. Reply with the query only. The tables:\n\n{}"
-DEFAULTS = [
-    "--model=local",
-    "--arms=none,flat,retrieved,lessons,examples",
-    "--baseline=flat",
-    "--score-trials=1",
-    "--concurrency=12",
-    f"--config={Path(__file__).with_name('short_replies.toml')}",
-]
+ARMS = "--arms=none,flat,retrieved,lessons,examples"
 
 
 def schema(database: Path) -> str:
@@ -64,12 +53,8 @@ def print_targets(report: Report) -> None:
     tests = (report.primary, *report.secondary)
     flat = next(test for test in tests if (test.other, test.measure) == ("flat", "first_try"))
     doubles, beats = ours > 0 and ours >= 2 * unaided, flat.difference > 0 and flat.p < 0.05
-    print(f"\nTwice the first-try passes of no memory: {_met(doubles)} ({ours} against {unaided}).")
-    print(f"Beats the flat list at p < 0.05: {_met(beats)} (p: {p_value(flat.p)}).")
-
-
-def _met(target: bool) -> str:
-    return "met" if target else "NOT met"
+    print_target("Twice the first-try passes of no memory", doubles, f"{ours} against {unaided}")
+    print_target("Beats the flat list at p < 0.05", beats, f"p: {p_value(flat.p)}")
 
 
 def main() -> int:
@@ -83,20 +68,11 @@ def main() -> int:
     training = read_rows(data / "train.jsonl")
     random.Random(arguments.seed).shuffle(training)
     parts = training[: arguments.learn], read_rows(data / f"{arguments.split}.jsonl")
-    with tempfile.TemporaryDirectory() as folder:
-        files = Path(folder, "train.jsonl"), Path(folder, f"{arguments.split}.jsonl")
-        for file, questions in zip(files, parts, strict=True):
-            write_lines(file, as_tasks(questions, data / "geography.sqlite"))
-        command = [sys.executable, "-m", "reflexq", "compare", files[0], f"--held-out={files[1]}"]
-        command += [*DEFAULTS, f"--seed={arguments.seed}", *flags]
-        if {"--json", "--dry-run"} & set(flags):
-            return subprocess.call(command)
-        done = subprocess.run([*command, "--json"], stdout=subprocess.PIPE)
-    if done.returncode in (0, 1) and done.stdout:
-        report = Report.model_validate_json(done.stdout)
-        print_report(report, as_json=False)
+    learning, held_out = (as_tasks(part, data / "geography.sqlite") for part in parts)
+    code, report = compare_on(learning, held_out, [ARMS, f"--seed={arguments.seed}", *flags])
+    if report:
         print_targets(report)
-    return done.returncode
+    return code
 
 
 if __name__ == "__main__":

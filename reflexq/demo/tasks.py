@@ -17,7 +17,7 @@ DEMO_OPTIONS: dict[str, Any] = {
     "reflector": {"max_tokens": 80},
 }
 
-_SYSTEM = (
+SYSTEM = (
     "You control a home through Python functions that already exist. "
     'Reply with one function call and nothing else, such as water("roses").'
 )
@@ -53,7 +53,7 @@ class Kind(NamedTuple):
         test = f"assert done == [({self.function!r}, {value!r})]"
         return Task(
             id=id,
-            system=_SYSTEM,
+            system=SYSTEM,
             prompt=self.prompt.format(value),
             check={"type": "python", "setup": _API, "tests": test},
             metadata={"kind": self.function},

@@ -1,0 +1,45 @@
+"""Runs `reflexq compare` for the benchmarks that learn on some tasks and score first tries."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from public_data import Row
+
+from reflexq.cli.compare_report import print_report
+from reflexq.compare import Report
+from reflexq.jsonl import write_lines
+
+DEFAULTS = [
+    "--model=local",
+    "--baseline=flat",
+    "--score-trials=1",
+    "--concurrency=12",
+    f"--config={Path(__file__).with_name('short_replies.toml')}",
+]
+
+
+def compare_on(
+    learning: Iterable[Row], held_out: Iterable[Row], flags: list[str]
+) -> tuple[int, Report | None]:
+    """Prints the report. Returns the exit code, and the report if it got that far."""
+    with tempfile.TemporaryDirectory() as folder:
+        files = Path(folder, "learning.jsonl"), Path(folder, "held-out.jsonl")
+        for file, tasks in zip(files, (learning, held_out), strict=True):
+            write_lines(file, tasks)
+        command = [sys.executable, "-m", "reflexq", "compare", files[0], f"--held-out={files[1]}"]
+        command += [*DEFAULTS, *flags]
+        if {"--json", "--dry-run"} & set(flags):
+            return subprocess.call(command), None
+        done = subprocess.run([*command, "--json"], stdout=subprocess.PIPE)
+    if done.returncode not in (0, 1) or not done.stdout:
+        return done.returncode, None
+    report = Report.model_validate_json(done.stdout)
+    print_report(report, as_json=False)
+    return done.returncode, report
+
+
+def print_target(target: str, is_met: bool, figure: str) -> None:
+    print(f"{target}: {'met' if is_met else 'NOT met'} ({figure}).")
