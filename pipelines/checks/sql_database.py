@@ -23,7 +23,6 @@ class BadReference(Exception):
 class Database:
     def __init__(self, path: str, timeout: float) -> None:
         self.timeout = timeout
-        self.tables_read: set[str] = set()
         self._deadline = 0.0
         try:
             address = f"{Path(path).absolute().as_uri()}?mode=ro"
@@ -86,8 +85,6 @@ class Database:
         return time.thread_time() > self._deadline
 
     def _authorize(self, action: int, first: str | None, second: str | None, *_: object) -> int:
-        if action == sqlite3.SQLITE_READ and first:
-            self.tables_read.add(first)
         allowed = (
             action in _READING
             or (action == sqlite3.SQLITE_FUNCTION and second not in _UNSAFE_FUNCTIONS)

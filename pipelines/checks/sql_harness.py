@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from reflexq.pipelines.checks.sql_database import MAX_ROWS, BadReference, Database, Row, is_locked
-from reflexq.pipelines.checks.sql_hints import explain_error, unmatched_literals
+from reflexq.pipelines.checks.sql_hints import Hints
 from reflexq.pipelines.checks.sql_text import extract_query, is_ordered
 
 _HINT_SECONDS = 0.5
@@ -36,7 +36,6 @@ def _judge(database: Database, query: str | None, wanted: list[Row], ordered: bo
     """What is wrong with the query, if anything is."""
     if query is None:
         return "The answer holds no SQL query. Give one SELECT statement in a ```sql block."
-    database.tables_read.clear()
     try:
         got = database.rows(query)
     except TimeoutError:
@@ -44,11 +43,12 @@ def _judge(database: Database, query: str | None, wanted: list[Row], ordered: bo
     except sqlite3.Error as error:
         if is_locked(error):
             raise
-        return explain_error(database, query, error)
+        database.timeout = _HINT_SECONDS
+        return Hints(database, query, wanted).for_error(error)
     if difference := _difference(_comparable(got), _comparable(wanted), ordered):
         database.timeout = _HINT_SECONDS
         # The cause goes before the symptom, since a reflector makes its lesson of what is first.
-        return " ".join([*unmatched_literals(database, query, wanted), difference])
+        return " ".join([*Hints(database, query, wanted).for_wrong_rows(), difference])
     return None
 
 

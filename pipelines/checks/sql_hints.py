@@ -5,7 +5,8 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from difflib import get_close_matches
-from itertools import islice
+from functools import cached_property
+from itertools import chain, islice
 
 from reflexq.pipelines.checks.sql_database import Database, Row, quoted
 from reflexq.pipelines.checks.sql_text import Comparison, comparisons
@@ -14,69 +15,125 @@ from reflexq.pipelines.text import shorten
 _MISSING = re.compile(r"no such (table|column): (?:.*\.)?(.+)")
 _MAX_LITERALS = 5
 _MAX_VALUES_SEARCHED = 20_000
+_FEW_VALUES = 3
+
+Tables = dict[str, list[str]]
 
 
-def explain_error(database: Database, query: str, error: sqlite3.Error) -> str:
-    if re.search("not authorized|authorization denied|one statement at a time", str(error)):
-        return "The database is read-only. Give one SELECT statement."
-    explanation = f"SQLite error: {shorten(str(error), 200)}."
-    if missing := _MISSING.fullmatch(str(error)):
-        with suppress(sqlite3.Error, TimeoutError):
-            explanation += _near_names(database.columns(), query, missing[1], missing[2])
-    return explanation
+class Hints:
+    """Nothing here reads the reference query, and no hint quotes `secret`, which is its rows."""
+
+    def __init__(self, database: Database, query: str, secret: list[Row]) -> None:
+        self._database = database
+        self._hidden = {str(value).casefold() for row in secret for value in row}
+        self._words = set(re.findall(r"\w+", query.casefold()))
+        self._comparisons = list(dict.fromkeys(comparisons(query)))[:_MAX_LITERALS]
+
+    def for_error(self, error: sqlite3.Error) -> str:
+        if re.search("not authorized|authorization denied|one statement at a time", str(error)):
+            return "The database is read-only. Give one SELECT statement."
+        hints = [f"SQLite error: {shorten(str(error), 200)}."]
+        if missing := _MISSING.fullmatch(str(error)):
+            explain = self._missing_table if missing[1] == "table" else self._missing_column
+            hints += _while_there_is_time(explain(missing[2]))
+        return " ".join(hints)
+
+    def for_wrong_rows(self) -> list[str]:
+        literals = (hint for one in self._comparisons for hint in self._unmatched(one))
+        return _while_there_is_time(
+            chain(literals, self._other_table() if self._comparisons else ())
+        )
+
+    @cached_property
+    def _tables(self) -> Tables:
+        return self._database.columns()
+
+    @property
+    def _used(self) -> Tables:
+        return {name: self._tables[name] for name in self._tables if name.casefold() in self._words}
+
+    def _missing_table(self, name: str) -> Iterator[str]:
+        yield _did_you_mean(_near(name, self._tables))
+        yield f"Tables: {shorten(', '.join(self._tables), 300)}."
+
+    def _missing_column(self, name: str) -> Iterator[str]:
+        for comparison in self._comparisons:
+            if comparison.column == name and (home := self._column_holding(comparison.literal)):
+                yield f"Use the column {home}, which holds '{shorten(comparison.literal, 60)}'."
+                yield from self._unmatched(comparison._replace(column=home))
+                return
+        if other := list(self._other_table()):
+            yield from other
+            return
+        near = _near_columns(name, self._used) or _near_columns(name, self._tables)
+        yield _did_you_mean(near[:3])
+        for table, columns in islice(self._used.items(), 3):
+            yield f"Columns of {table}: {shorten(', '.join(columns), 300)}."
+
+    def _unmatched(self, comparison: Comparison) -> Iterator[str]:
+        name, operator, literal = comparison
+        places = [(table, name) for table in self._used if _has(self._used[table], name)]
+        if not places or any(self._holds(*place, literal, f"{operator} ?") for place in places):
+            return
+        stored = [text for place in places for text in self._stored_texts(*place)]
+        near = _near(literal.strip("%"), stored)
+        shown = self._quotable(near)
+        if near and near[0].casefold() == literal.strip("%").casefold():
+            yield from _case_hint(stored, is_spelt_out=bool(shown))
+        yield f"'{shorten(literal, 60)}' matches no stored value in the column {name}."
+        if near:
+            yield _did_you_mean(shown)
+        elif 0 < len(stored) == len(self._quotable(stored[:_FEW_VALUES])):
+            yield f"It holds only {', '.join(self._quotable(stored))}."
+        elif home := self._column_holding(literal):
+            yield f"It is in the column {home}."
+
+    def _other_table(self) -> Iterator[str]:
+        """A query of one table may have picked the wrong one of two that fit it."""
+        named = {c.casefold() for columns in self._tables.values() for c in columns} & self._words
+        fitting = [
+            table
+            for table, columns in self._tables.items()
+            if len(self._used) == 1 and table not in self._used and len(named) > 1
+            if all(_has(columns, name) for name in named)
+            if all(self._holds(table, one.column, one.literal) for one in self._comparisons)
+        ]
+        if fitting:
+            yield f"Try the table {' or '.join(fitting[:3])}, which has all these columns."
+
+    def _column_holding(self, text: str) -> str | None:
+        places = ((table, column) for table, columns in self._used.items() for column in columns)
+        return next((column for table, column in places if self._holds(table, column, text)), None)
+
+    def _holds(self, table: str, column: str, text: str, test: str = "= ? COLLATE NOCASE") -> bool:
+        query = f"SELECT 1 FROM {quoted(table)} WHERE {quoted(column)} {test}"
+        return _has(self._tables[table], column) and bool(self._database.rows(query, text, limit=1))
+
+    def _stored_texts(self, table: str, column: str) -> list[str]:
+        name = quoted(column)
+        query = f"SELECT DISTINCT {name} FROM {quoted(table)} WHERE length({name}) < 200"
+        rows = self._database.rows(query, limit=_MAX_VALUES_SEARCHED)
+        return [value for (value,) in rows if isinstance(value, str)]
+
+    def _quotable(self, values: list[str]) -> list[str]:
+        return [f"'{shorten(text, 60)}'" for text in values if text.casefold() not in self._hidden]
 
 
-def unmatched_literals(database: Database, query: str, secret: list[Row]) -> list[str]:
-    """A hint for each quoted text that its column does not hold. No hint quotes `secret`."""
-    hidden = {str(value).casefold() for row in secret for value in row}
-    hints: list[str] = []
+def _while_there_is_time(hints: Iterable[str]) -> list[str]:
+    found: dict[str, None] = {}
     with suppress(sqlite3.Error, TimeoutError):
-        read = set(database.tables_read)
-        tables = {name: columns for name, columns in database.columns().items() if name in read}
-        for comparison in list(dict.fromkeys(comparisons(query)))[:_MAX_LITERALS]:
-            hints += _literal_hint(database, tables, comparison, hidden)
-    return list(dict.fromkeys(hints))
+        for hint in filter(None, hints):
+            found[hint] = None
+    return list(found)
 
 
-def _near_names(tables: dict[str, list[str]], query: str, kind: str, name: str) -> str:
-    if kind == "table":
-        return f"{_did_you_mean(_near(name, tables))} Tables: {shorten(', '.join(tables), 300)}."
-    words = set(re.findall(r"\w+", query.casefold()))
-    used = {table: columns for table, columns in tables.items() if table.casefold() in words}
-    near = _near_columns(name, used) or _near_columns(name, tables)
-    listed = [f" Columns of {table}: {shorten(', '.join(used[table]), 300)}." for table in used]
-    return _did_you_mean(near[:3]) + "".join(listed[:3])
+def _has(columns: list[str], name: str) -> bool:
+    return name.casefold() in map(str.casefold, columns)
 
 
-def _near_columns(name: str, tables: dict[str, list[str]]) -> list[str]:
+def _near_columns(name: str, tables: Tables) -> list[str]:
     near = _near(name, {column for columns in tables.values() for column in columns})
     return [f"{table}.{column}" for column in near for table in tables if column in tables[table]]
-
-
-def _literal_hint(
-    database: Database, tables: dict[str, list[str]], comparison: Comparison, hidden: set[str]
-) -> Iterator[str]:
-    name, operator, literal = comparison
-    places = [
-        (quoted(table), quoted(column))
-        for table, columns in tables.items()
-        for column in columns
-        if column.casefold() == name.casefold()
-    ]
-    if not places or any(
-        database.rows(f"SELECT 1 FROM {table} WHERE {column} {operator} ?", literal, limit=1)
-        for table, column in places
-    ):
-        return
-    stored = list(_stored_texts(database, places))
-    near = _near(literal.strip("%"), stored)
-    shown = [f"'{shorten(value, 60)}'" for value in near if value.casefold() not in hidden]
-    hint = f"'{shorten(literal, 60)}' matches no stored value in the column {name}."
-    if near and near[0].casefold() == literal.strip("%").casefold():
-        yield from _case_hint(stored, is_spelt_out=bool(shown))
-    yield hint + _did_you_mean(shown)
-    if not near and (homes := list(islice(_columns_holding(database, literal.strip("%")), 3))):
-        yield f"It is found in {', '.join(homes)}."
 
 
 def _case_hint(stored: list[str], *, is_spelt_out: bool) -> Iterator[str]:
@@ -87,22 +144,6 @@ def _case_hint(stored: list[str], *, is_spelt_out: bool) -> Iterator[str]:
         yield "Values are written in upper case."
     elif not is_spelt_out:
         yield "Upper and lower case matter."
-
-
-def _columns_holding(database: Database, text: str) -> Iterator[str]:
-    with suppress(TimeoutError):
-        for table, columns in database.columns().items():
-            for column in columns:
-                query = f"SELECT 1 FROM {quoted(table)} WHERE {quoted(column)} = ? COLLATE NOCASE"
-                if database.rows(query, text, limit=1):
-                    yield f"{table}.{column}"
-
-
-def _stored_texts(database: Database, places: list[tuple[str, str]]) -> Iterator[str]:
-    for table, column in places:
-        query = f"SELECT DISTINCT {column} FROM {table} WHERE length({column}) < 200"
-        rows = database.rows(query, limit=_MAX_VALUES_SEARCHED)
-        yield from (value for (value,) in rows if isinstance(value, str))
 
 
 def _near(word: str, known: Iterable[str]) -> list[str]:
@@ -120,4 +161,4 @@ def _near(word: str, known: Iterable[str]) -> list[str]:
 
 
 def _did_you_mean(options: list[str]) -> str:
-    return f" Did you mean {' or '.join(options)}?" if options else ""
+    return f"Did you mean {' or '.join(options)}?" if options else ""

@@ -21,6 +21,7 @@ def database(tmp_path):
     with closing(sqlite3.connect(path)) as connection:
         connection.executescript(
             "CREATE TABLE city (name TEXT, state TEXT, population INTEGER);"
+            "CREATE TABLE lake (name TEXT, state TEXT);"
             "INSERT INTO city VALUES ('austin', 'texas', 9), ('dallas', 'texas', 13),"
             " ('albany', 'new york', 1);"
         )
@@ -136,7 +137,11 @@ def test_numbers_are_compared_by_value(sql):
         ),
         ("SELECT name FROM city WHERE name IN ('albany', 'dalas')", "'dalas' matches no stored"),
         ("SELECT name FROM city WHERE name = 'Austin'", "written in lower case"),
-        ("SELECT name FROM city WHERE name = 'New York'", "It is found in city.state."),
+        ("SELECT name FROM city WHERE name = 'New York'", "It is in the column state."),
+        ("SELECT name FROM city WHERE region = 'Texas'", "Use the column state, which holds"),
+        ("SELECT name FROM city WHERE state = 'ohio'", "It holds only 'texas', 'new york'."),
+        ("SELECT name FROM lake WHERE state = 'texas'", "Try the table city, which has all"),
+        ("SELECT population FROM lake WHERE state = 'texas'", "Try the table city, which has all"),
     ],
 )
 def test_feedback_is_specific_and_quotes_none_of_the_references_rows(sql, answer, feedback):
