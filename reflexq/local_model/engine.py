@@ -49,10 +49,17 @@ class Engine:
         is_reading = any(not job.output for job in self._running.values())
         if self._waiting and not is_reading and len(self._running) < MAX_JOBS:
             job = self._waiting[0]
-            context = self._cache.open(job.prompt, len(job.prompt) + job.max_tokens, self._running)
+            context = self._open(job)
             room = MAX_RUNNING_TOKENS - sum(other.own.capacity for other in self._running)
             if context.own.capacity <= room or not self._running:
                 self._running[context] = self._waiting.popleft()
+
+    def _open(self, job: Job) -> Context:
+        capacity = len(job.prompt) + job.max_tokens
+        if job.sampling and job.sampling.is_seeded:
+            # Borrowed pieces are summed in another order, which is enough to change a draw.
+            return Context([], [], capacity)
+        return self._cache.open(job.prompt, capacity, self._running)
 
     def _step(self) -> None:
         batch = {

@@ -50,7 +50,9 @@ class _Fields(BaseModel):
     def sampling(self) -> Sampling | None:
         if self.temperature is None or self.temperature < _MIN_TEMPERATURE or self.top_p == 0:
             return None
-        return Sampling(self.temperature, self.top_p or 1.0, Random(self.seed))
+        return Sampling(
+            self.temperature, self.top_p or 1.0, Random(self.seed), self.seed is not None
+        )
 
     @property
     def stops(self) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ class Sampling:
     temperature: float
     top_p: float
     random: Random
+    is_seeded: bool
 
     def draw(self, logits: Any) -> int:
         chances, tokens = (logits / self.temperature).softmax(dim=0).sort(descending=True)
