@@ -16,7 +16,7 @@ DEFAULTS = [
     "--model=local",
     "--baseline=flat",
     "--score-trials=1",
-    "--concurrency=12",
+    "--concurrency=16",
     f"--config={Path(__file__).with_name('short_replies.toml')}",
 ]
 

@@ -44,10 +44,12 @@ def _counts(trial: Trial, *, is_shown: bool) -> list[str]:
 
 
 def _fixers(run: Run) -> list[str]:
-    """The lessons that were new to a trial which then passed, or scored more than the last."""
+    """The lessons that were new to a trial which then passed, or scored more than the last.
+
+    Where the task drew a lesson of its own, those that were recalled beside it only rode along.
+    """
     fixers: list[str] = []
     for before, after in pairwise(run.trials):
         if after.passed or (after.score or 0) > (before.score or 0):
-            fixers += before.learned
-            fixers += [lesson for lesson in after.lessons if lesson not in before.lessons]
+            fixers += before.learned or [new for new in after.lessons if new not in before.lessons]
     return list(dict.fromkeys(fixers))

@@ -45,6 +45,12 @@ _CHATTER = re.compile(
     r"|^(?:抱歉|对不起|当然)|(?<=\S)[:：]$",
     re.IGNORECASE,
 )
+# Such a remark tends to hold its task's own values, which a small model then copies elsewhere.
+_ABOUT_ONE_ANSWER = re.compile(
+    r"^(?:the|this|my) (?:query|code|solution) "
+    r"(?:is (?:\w+ing|(?:in)?correct|wrong)|returns|(?:should|needs to) be (?:modified|changed))\b",
+    re.IGNORECASE,
+)
 _GIVES_ANSWER = re.compile(
     r"\b(?:(?:correct|right|final|expected) (?:answer|result|output)|^the answer) (?:here )?"
     r"(?:is|was)[: ]+(?:[\"'`$\d-]|\S+$)|正确答案[是为]",
@@ -78,7 +84,7 @@ def is_worth_sharing(lesson: str, answer: str) -> bool:
 def _copies(lesson: str, words: list[str], answer: str) -> bool:
     copied = " ".join(words).replace(" ".join(_content_words(answer)), " ", 1) if answer else None
     nothing_else = copied is not None and not is_specific(copied)
-    return nothing_else or bool(_GIVES_ANSWER.search(lesson))
+    return nothing_else or bool(_GIVES_ANSWER.search(lesson) or _ABOUT_ONE_ANSWER.search(lesson))
 
 
 def _content_words(text: str) -> list[str]:

@@ -89,6 +89,8 @@ def test_any_text_can_be_judged_and_named(lesson, answer):
         "The correct answer is Paris.",
         "The answer was 17",
         "正确答案是2000。",
+        "The query should be modified to match the name 'Oslo, Norway'.",
+        "The code is missing the second argument.",
         'The answer should be play("waves.mp3").',
     ],
 )

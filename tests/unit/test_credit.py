@@ -30,8 +30,11 @@ def test_an_easy_pass_verifies_nothing():
 
 
 def test_only_what_was_new_to_the_passing_trial_fixed_it():
-    first = failed(lessons=["old"], learned=["own"])
-    assert fixers(first, passed(lessons=["old", "new"])) == ["own", "new"]
+    assert fixers(failed(lessons=["old"]), passed(lessons=["old", "new"])) == ["new"]
+
+
+def test_a_lesson_that_rode_along_with_the_tasks_own_fixed_nothing():
+    assert fixers(failed(learned=["own"]), passed(lessons=["new"])) == ["own"]
 
 
 def test_a_lesson_fixed_nothing_unless_the_score_rose_and_the_task_then_passed():
