@@ -25,7 +25,7 @@ def check_plot(path: Path) -> None:
     if path.suffix.lower() not in (".svg", ".png"):
         raise InputError(f"Cannot draw {path}: give a name that ends in .svg or .png.")
     if find_spec("matplotlib") is None:
-        raise InputError("A plot needs matplotlib. Install it with: pip install 'reflexq[plot]'")
+        raise InputError("A plot needs matplotlib. Install it with: pip install matplotlib")
     check_writable(path)
 
 
