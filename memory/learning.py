@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from reflexq.memory.lesson import Lesson, Source, example_id, lesson_id
 from reflexq.memory.store import LessonStore
-from reflexq.memory.wording import is_worth_sharing
+from reflexq.memory.wording import generalised, is_worth_sharing
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Run
 from reflexq.pipelines.text import estimated_tokens
@@ -15,7 +15,7 @@ def share_lessons(store: LessonStore, texts: Iterable[str], run: Run, source: So
     failure = next(trial.feedback for trial in reversed(run.trials) if not trial.passed)
     lessons = [
         Lesson(id=lesson_id(text), text=text)
-        for text in texts
+        for text in (generalised(text, source.task) for text in texts)
         if is_worth_sharing(text, run.trials[-1].answer)
     ]
     for lesson in lessons:

@@ -56,6 +56,10 @@ _GIVES_ANSWER = re.compile(
     r"(?:is|was)[: ]+(?:[\"'`$\d-]|\S+$)|正确答案[是为]",
     re.IGNORECASE,
 )
+_ILLUSTRATION = re.compile(
+    r"(?:, | \()(?:like|such as|as in|e\.g\.|for example|for instance)\W(.*?)\.?$|[，（](?:例如|比如)(.*)$"
+)
+_VALUE = re.compile(r"\"([^\"]+)\"|(?<!\w)'([^']+)'(?!\w)|“([^”]+)”|(\d+(?:\.\d+)?)")
 # "In SQL, quote names" is "Quote names in SQL", and "Use cents for amounts" is "Amounts in cents".
 _LEADING_CLAUSE = re.compile(r"^((?:in|for|when|if|before|after) [^,.]+), ([^,.]+)\.?$", re.I)
 _USE_FOR = re.compile(r"^(?:always )?use ([^,.]+) for ([^,.]+)\.?$", re.I)
@@ -66,6 +70,15 @@ def point_of(text: str) -> str:
     ordered = _LEADING_CLAUSE.sub(r"\2 \1", " ".join(text.split()))
     words = _content_words(_USE_FOR.sub(r"\2 \1", ordered))
     return " ".join(words) or text.strip()
+
+
+def generalised(lesson: str, task: str) -> str:
+    """Without a closing illustration from its own task, which a small model would copy as it is."""
+    if illustration := _ILLUSTRATION.search(lesson):
+        values = ("".join(value).casefold() for value in _VALUE.findall(illustration[0]))
+        if any(value in task.casefold() for value in values):
+            return lesson[: illustration.start()] + ("。" if illustration[2] else ".")
+    return lesson
 
 
 def is_specific(text: str, words: int = 1) -> bool:
