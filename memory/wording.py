@@ -57,9 +57,9 @@ _GIVES_ANSWER = re.compile(
     re.IGNORECASE,
 )
 _ILLUSTRATION = re.compile(
-    r"(?:, | \()(?:like|such as|as in|e\.g\.|for example|for instance)\W(.*?)\.?$|[，（](?:例如|比如)(.*)$"
+    r"(?:(?:, | \()(?:like|such as|as in|e\.g\.|for example)\W|(?P<chinese>[，（](?:例如|比如)))"
+    r"[^\"'“]*[\"'“](?P<value>[^\"'”]+)[\"'”][^;；]*$"
 )
-_VALUE = re.compile(r"\"([^\"]+)\"|(?<!\w)'([^']+)'(?!\w)|“([^”]+)”|(\d+(?:\.\d+)?)")
 # "In SQL, quote names" is "Quote names in SQL", and "Use cents for amounts" is "Amounts in cents".
 _LEADING_CLAUSE = re.compile(r"^((?:in|for|when|if|before|after) [^,.]+), ([^,.]+)\.?$", re.I)
 _USE_FOR = re.compile(r"^(?:always )?use ([^,.]+) for ([^,.]+)\.?$", re.I)
@@ -73,11 +73,11 @@ def point_of(text: str) -> str:
 
 
 def generalised(lesson: str, task: str) -> str:
-    """Without a closing illustration from its own task, which a small model would copy as it is."""
+    """Without a closing illustration in its own task's words, which a small model would copy."""
     if illustration := _ILLUSTRATION.search(lesson):
-        values = ("".join(value).casefold() for value in _VALUE.findall(illustration[0]))
-        if any(value in task.casefold() for value in values):
-            return lesson[: illustration.start()] + ("。" if illustration[2] else ".")
+        words = re.findall(rf"[{_HAN}]{{2}}|[^\W\d_]{{3,}}", illustration["value"].casefold())
+        if any(word in task.casefold() for word in words):
+            return lesson[: illustration.start()] + ("。" if illustration["chinese"] else ".")
     return lesson
 
 

@@ -68,9 +68,10 @@ def _table(*words: str, numbers: Sequence[str]) -> Table:
 
 
 def _worth_of_recall(recall: Experiment) -> str:
+    denied = f"{recall.withheld_passed:,} of {recall.withheld:,} that were denied it at random"
     counts = (
         f"{recall.passed:,} of {count(recall.shown, 'first trial')} passed with it, and "
-        f"{recall.withheld_passed:,} of {recall.withheld:,} that were denied it at random"
+        f"{denied if recall.withheld else 'none was denied it'}"
     )
     if (effect := recall.effect) is None:
         return f"Too few trials to measure recall: {counts}."

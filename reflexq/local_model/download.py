@@ -1,5 +1,6 @@
 """Fetches from the model hub only the files that conversion reads."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -42,6 +43,8 @@ def download_weights(name: str, description: Path) -> None:
             megabytes = sum(file.file_size or 0 for file in missing) / 1e6
             say(f"Downloading {name} ({megabytes:,.0f} MB) from the Hugging Face hub.")
             snapshot_download(name, revision=commit, allow_patterns=_WEIGHTS)
+            # The hub client leaves its progress bars open, and they would garble the next line.
+            gc.collect()
 
 
 @contextmanager

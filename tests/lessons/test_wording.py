@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reflexq.memory.lesson import lesson_id
-from reflexq.memory.wording import is_worth_sharing, point_of
+from reflexq.memory.wording import generalised, is_worth_sharing, point_of
 
 WORDS = ["cents", "dollar", "before", "after", "sort", "filter", "not", "UTC", "userId", "7", "分"]
 wordings = st.lists(st.sampled_from(WORDS), min_size=1, max_size=6)
@@ -111,3 +111,19 @@ def test_empty_rambling_and_answer_copying_lessons_are_kept_out(junk):
 )
 def test_a_concrete_rule_is_worth_sharing(lesson):
     assert is_worth_sharing(lesson, 'play("waves.mp3")')
+
+
+@pytest.mark.parametrize(
+    ("lesson", "task", "kept"),
+    [
+        ('Pass a list, like ["pizza"] instead of "pizza".', 'Order "pizza".', "Pass a list."),
+        ('End it with .mp3 (e.g. "waves.mp3").', "Play Waves.", "End it with .mp3."),
+        ("Use lower case, such as 'texas'.", "How big is Texas?", "Use lower case."),
+        ("城市名要带“市”，例如“北京市”。", "查询北京的天气。", "城市名要带“市”。"),
+        ('Write days so, like "05-03" instead of "May 3".', "Book May 3.", None),
+        ('Pass a list, like ["soup"].', 'Order "pizza".', None),
+        ("Match with name LIKE 'texas%'.", "How big is Texas?", None),
+    ],
+)
+def test_a_lesson_loses_only_an_illustration_from_its_own_task(lesson, task, kept):
+    assert generalised(lesson, task) == (kept or lesson)
