@@ -7,6 +7,16 @@ if redis.call('HEXISTS', key, 'text') == 0 then
   redis.call('HSET', key, unpack(ARGV, 10))
   redis.call('ZADD', prefix .. shelf, redis.call('INCR', prefix .. 'clock'), lesson)
   redis.call('SADD', 'reflexq:namespaces', namespace)
+  if redis.call('HGET', key, 'state') == 'pinned' then
+    redis.call('SADD', prefix .. 'pinned', lesson)
+  elseif redis.call('SREM', prefix .. 'retired', lesson) == 1 then
+    redis.call('HSET', key, 'state', 'retired')
+  end
+elseif shelf == 'examples' and redis.call('HGET', key, 'state') ~= 'pinned' then
+  -- The newer answer has passed the newer check, and the old one's evidence is not its own.
+  if redis.call('HGET', key, 'text') ~= ARGV[11] then
+    redis.call('HSET', key, 'source:' .. source_id, source, unpack(ARGV, 10))
+  end
 elseif redis.call('HGET', key, 'text') ~= ARGV[11] then
   source = merged_source
 end

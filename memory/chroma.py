@@ -71,9 +71,11 @@ class Chroma:
         with suppress(CollectionGone):
             self._call("DELETE", f"{_COLLECTIONS}/{name}")
 
-    def nearest(self, collection: str, vector: Vector, count: int) -> list[Neighbour]:
+    def nearest(
+        self, collection: str, vector: Vector, count: int, among: list[str] | None = None
+    ) -> list[Neighbour]:
         request = {"query_embeddings": [vector], "n_results": count, "include": ["distances"]}
-        found = self._call("POST", f"{_COLLECTIONS}/{collection}/query", request)
+        found = self._call("POST", f"{_COLLECTIONS}/{collection}/query", {**request, "ids": among})
         pairs = zip(found["ids"][0], found["distances"][0], strict=True)
         return [Neighbour(entry, 1 - distance) for entry, distance in pairs]
 

@@ -9,11 +9,14 @@ from reflexq.pipelines.records import Run, Trial
 def credit(run: Run) -> list[tuple[str, str]]:
     """For the latest trial: each lesson's id, with a count in its evidence to raise by one."""
     latest = run.trials[-1]
-    shown, withheld = _counts(latest, is_shown=True), _counts(latest, is_shown=False)
+    fixers = _fixers(run) if latest.passed and not latest.weak else []
     return [
-        *((lesson, count) for lesson in (*latest.lessons, *latest.examples) for count in shown),
-        *((lesson, count) for lesson in latest.withheld for count in withheld),
-        *((lesson, "fixes") for lesson in _fixers(run) if "passed" in shown),
+        *(
+            (lesson, count)
+            for lesson in (*latest.lessons, *latest.examples, *latest.withheld)
+            for count in _counts(latest, lesson not in latest.withheld, lesson in latest.measured)
+        ),
+        *((lesson, "fixes") for lesson in fixers),
     ]
 
 
@@ -32,15 +35,17 @@ def credit_to_recall(run: Run) -> list[str]:
     [first, *retries] = run.trials
     if retries or not (first.lessons or first.examples or first.withheld):
         return []
-    return _counts(first, is_shown=not first.all_withheld)
+    return _counts(first, not first.all_withheld, first.measures_recall)
 
 
-def _counts(trial: Trial, *, is_shown: bool) -> list[str]:
+def _counts(trial: Trial, is_shown: bool, measures: bool) -> list[str]:
     """A weak pass is no evidence either way."""
     if trial.passed and trial.weak:
         return []
-    counts = ["shown", "passed"] if is_shown else ["withheld", "withheld_passed"]
-    return counts if trial.passed else counts[:1]
+    pairs = [("shown", "passed")] if is_shown else []
+    if measures:
+        pairs.append(("matched", "matched_passed") if is_shown else ("withheld", "withheld_passed"))
+    return [count for pair in pairs for count in (pair if trial.passed else pair[:1])]
 
 
 def _fixers(run: Run) -> list[str]:

@@ -16,6 +16,7 @@ for i = 2, #ARGV do
     end
   end
   redis.call('DEL', key)
+  redis.call('SREM', prefix .. 'pinned', lesson)
   redis.call('ZREM', prefix .. 'lessons', lesson)
   redis.call('ZREM', prefix .. 'examples', lesson)
 end

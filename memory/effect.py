@@ -1,6 +1,8 @@
 """What showing something did to the pass rate, measured against trials that were denied it.
 
-Raw pass rates only show how hard the tasks were. Withholding is random, so the gap is causal.
+Raw pass rates only show how hard the tasks were. Withholding is random, so the gap is causal. But
+more is withheld while trials fail, so the denied are compared only with a sample of the shown that
+was drawn at the same rate, and so from the same hard and easy stretches.
 """
 
 from math import lgamma, log, pi, sqrt
@@ -26,17 +28,20 @@ class Experiment(Record):
 
     shown: int = 0
     passed: int = 0
+    matched: int = 0
+    """Of those shown, the sample that is compared with those withheld."""
+    matched_passed: int = 0
     withheld: int = 0
     withheld_passed: int = 0
 
     @property
     def effect(self) -> Effect | None:
         """None until both sides have enough trials to say anything."""
-        if min(self.shown, self.withheld) < _FEWEST_TRIALS:
+        if min(self.matched, self.withheld) < _FEWEST_TRIALS:
             return None
         centre, error = self._estimate()
         return Effect(
-            gain=self.passed / self.shown - self.withheld_passed / self.withheld,
+            gain=self.matched_passed / self.matched - self.withheld_passed / self.withheld,
             low=max(-1, centre - 1.96 * error),
             high=min(1, centre + 1.96 * error),
         )
@@ -55,9 +60,10 @@ class Experiment(Record):
         """
         if self._z() >= 0:
             return False
-        apart = _log_evidence(self.passed, self.shown)
+        apart = _log_evidence(self.matched_passed, self.matched)
         apart += _log_evidence(self.withheld_passed, self.withheld)
-        together = _log_best_fit(self.passed + self.withheld_passed, self.shown + self.withheld)
+        passes = self.matched_passed + self.withheld_passed
+        together = _log_best_fit(passes, self.matched + self.withheld)
         return apart - together >= log(_ODDS_OF_HARM)
 
     @property
@@ -65,14 +71,14 @@ class Experiment(Record):
         return self._z() > _HELP_Z
 
     def _z(self) -> float:
-        if min(self.shown, self.withheld) < _FEWEST_TRIALS:
+        if min(self.matched, self.withheld) < _FEWEST_TRIALS:
             return 0
         centre, error = self._estimate()
         return centre / error
 
     def _estimate(self) -> tuple[float, float]:
         """One pass and one failure are added to each side, which tames small counts."""
-        sides = ((self.passed, self.shown), (self.withheld_passed, self.withheld))
+        sides = ((self.matched_passed, self.matched), (self.withheld_passed, self.withheld))
         rates = [((passes + 1) / (trials + 2), trials + 2) for passes, trials in sides]
         variance = sum(rate * (1 - rate) / trials for rate, trials in rates)
         return rates[0][0] - rates[1][0], sqrt(variance)

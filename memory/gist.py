@@ -14,6 +14,7 @@ from reflexq.pipelines.text import estimated_tokens, shorten
 _SHORT_TOKENS = 64
 _EMBEDDED_TOKENS = 110
 _SENTENCE = re.compile(r".*?(?:[.!?]\s+|[。！？]\s*|\n\s*(?=\n)|\n|\Z)")
+_WORD = re.compile(r"[\u3400-\u9fff]|[^\W\u3400-\u9fff]+|[^\w\s.,:;!?。，：；！？]")
 _FEW_TASKS = 20
 
 
@@ -31,9 +32,18 @@ def mark(sentence: str) -> str:
 
 
 def holds_all_of(text: str, other: str) -> bool:
-    """Whether every sentence of the other is one of this text's, whatever its case and spacing."""
-    ours, theirs = ({" ".join(s.casefold().split()) for s in sentences(t)} for t in (text, other))
-    return theirs - {""} <= ours
+    """Whether every sentence of the other is in this text, whatever its case and punctuation."""
+    whole = _bare(text)
+    return all(bare in whole for bare in map(_bare, sentences(other)) if bare.strip())
+
+
+def dropped_from(task: str, kept: str) -> str:
+    """The sentences of a task that its gist lacks."""
+    return "\n".join(part for part in sentences(task) if part.strip() not in kept)
+
+
+def _bare(text: str) -> str:
+    return f" {' '.join(_WORD.findall(text.casefold()))} "
 
 
 def common_sentences(tasks: Iterable[str]) -> Counter[str]:

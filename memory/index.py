@@ -36,14 +36,16 @@ class Index:
         self._locks: defaultdict[tuple[str, View], threading.Lock] = defaultdict(threading.Lock)
         self._outage: tuple[float, str] = (0, "")
 
-    def search(self, store: LessonStore, view: View, text: str, count: int) -> list[Neighbour]:
-        """The entries most like this text, nearest first."""
+    def search(
+        self, store: LessonStore, view: View, text: str, count: int, among: list[str] | None = None
+    ) -> list[Neighbour]:
+        """The entries most like this text, nearest first: of all, or `among` these."""
         if not self._has_entries(store, view):
             return []
         try:
-            return self._search(store, view, text, count)
+            return self._search(store, view, text, count, among)
         except CollectionGone:
-            return self._search(store, view, text, count)
+            return self._search(store, view, text, count, among)
 
     def refresh(self, store: LessonStore) -> None:
         """Catch up, without trusting that the collections are still what they were."""
@@ -84,11 +86,13 @@ class Index:
             )
         return bool(exists)
 
-    def _search(self, store: LessonStore, view: View, text: str, count: int) -> list[Neighbour]:
+    def _search(
+        self, store: LessonStore, view: View, text: str, count: int, among: list[str] | None
+    ) -> list[Neighbour]:
         collection = self._catch_up(store, view)
         [vector] = self.embedder.embed([embeddable(text)])
         with self._using_chroma(store, view):
-            return self._chroma.nearest(collection, vector, count)
+            return self._chroma.nearest(collection, vector, count, among)
 
     def _catch_up(self, store: LessonStore, view: View) -> str:
         with self._locks[store.namespace, view], self._using_chroma(store, view):

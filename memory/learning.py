@@ -16,7 +16,7 @@ def share_lessons(store: LessonStore, texts: Iterable[str], run: Run, source: So
     lessons = [
         Lesson(id=lesson_id(text), text=text)
         for text in (generalised(text, source.task) for text in texts)
-        if is_worth_sharing(text, run.trials[-1].answer)
+        if is_worth_sharing(text, run.trials[-1].answer, source.task)
     ]
     for lesson in lessons:
         store.add(lesson, source.replacing(failure=failure))

@@ -7,6 +7,7 @@ from reflexq.memory.effect import Effect, Experiment
 from reflexq.memory.wording import point_of
 from reflexq.pipelines.records import Record
 from reflexq.pipelines.reflection import MAX_LESSON_CHARACTERS
+from reflexq.pipelines.task import Task
 from reflexq.pipelines.text import shorten
 
 Kind = Literal["lesson", "principle", "example"]
@@ -26,10 +27,16 @@ def example_id(task: str) -> str:
     return digest(f"example {' '.join(task.split())}")
 
 
+def system_mark(task: Task) -> str | None:
+    return digest(task.system) if task.system else None
+
+
 class Source(Record):
     """A task that a lesson applies to. Recall finds the lesson by this task, or by its failure."""
 
     task: str
+    system: str | None = None
+    """A hash of its system message."""
     gist: str | None = None
     """What is embedded in place of a long task, kept so that the index can be rebuilt."""
     failure: str | None = None

@@ -1,17 +1,19 @@
 """Finds the shared lessons and examples that fit a trial."""
 
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from random import Random
 from typing import NamedTuple
 
-from reflexq.memory.gist import holds_all_of
+from reflexq.memory.gist import dropped_from, holds_all_of
 from reflexq.memory.index import Index
 from reflexq.memory.keys import View, lesson_of
-from reflexq.memory.lesson import Lesson, example_id
+from reflexq.memory.lesson import Lesson, example_id, system_mark
 from reflexq.memory.store import LessonStore, tells_apart
 from reflexq.memory.vectors import BLEND_LIKENESS
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Run
+from reflexq.pipelines.task import Task
 from reflexq.pipelines.text import estimated_tokens
 
 # One lesson can have many entries, and some lessons found will be left out.
@@ -46,21 +48,31 @@ def matches(
 
 
 def recall_relevant(
-    store: LessonStore, index: Index, task: str, run: Run, options: Options
+    store: LessonStore, index: Index, task: Task, run: Run, options: Options
 ) -> list[Lesson]:
     """Lessons from the same failure, then those of similar tasks, then those tasks' examples."""
-    gist, failure = store.gist_of(task), run.trials[-1].feedback if run.trials else None
+    gist, failure = store.gist_of(task.prompt), run.trials[-1].feedback if run.trials else None
+    floor = options.min_similarity * BLEND_LIKENESS
 
     def chosen(view: View, text: str, floor: float) -> list[Lesson]:
-        return choose([m for m in matches(store, index, view, text, floor) if _fits(m.lesson, run)])
+        found = matches(store, index, view, text, floor)
+        return choose([match for match in found if _fits(store, match.lesson, run)])
 
     lessons: list[Lesson] = []
     if options.max_lessons:
+        lessons += _pinned(store, index, gist, floor)
         if failure and tells_apart(failure):
             lessons += chosen("failures", failure, _SAME_FAILURE)
-        lessons += chosen("tasks", gist, options.min_similarity * BLEND_LIKENESS)
+        lessons += chosen("tasks", gist, floor)
     distinct = list({lesson.id: lesson for lesson in lessons}.values())[: options.max_lessons]
     return _within_budget([*distinct, *_examples(store, index, task, gist, options)], options)
+
+
+def _pinned(store: LessonStore, index: Index, gist: str, floor: float) -> list[Lesson]:
+    """Searched apart, so that no crowd of nearer lessons can hide them."""
+    entries = store.pinned_entries()
+    found = index.search(store, "tasks", gist, len(entries), entries) if entries else []
+    return list(store.get(lesson_of(one.id) for one in found if one.similarity >= floor).values())
 
 
 def recall_regardless(
@@ -68,7 +80,7 @@ def recall_regardless(
 ) -> list[Lesson]:
     """The baselines: the newest lessons or random ones, whatever they are about."""
     found = store.sample(_FETCHED, random) if options.memory == "random" else store.newest(_FETCHED)
-    usable = [lesson for lesson in found if _fits(lesson, run)]
+    usable = [lesson for lesson in found if _fits(store, lesson, run)]
     return _within_budget(usable[: options.max_lessons], options)
 
 
@@ -95,27 +107,37 @@ def _failure_rate(lesson: Lesson) -> float:
 
 
 def _examples(
-    store: LessonStore, index: Index, task: str, gist: str, options: Options
+    store: LessonStore, index: Index, task: Task, gist: str, options: Options
 ) -> list[Lesson]:
     if not (options.examples and options.max_examples):
         return []
     fetched = options.max_examples + _SPARE_EXAMPLES
     found = matches(store, index, "examples", gist, options.min_similarity, fetched)
+    usable = (example for example, _ in found if _is_fit_example(store, example, task, gist))
+    return list(islice(usable, options.max_examples))
+
+
+def _is_fit_example(store: LessonStore, example: Lesson, task: Task, gist: str) -> bool:
+    question = example.question or ""
     # Its own answer from an earlier batch, under any preamble, would be a leak and not a lesson.
-    others = [
-        example
-        for example, _ in found
-        if example.id != example_id(task)
-        and not holds_all_of(task, example.question or "")
-        and not holds_all_of(example.question or "", gist)
-        and example.state != "retired"
-    ]
-    return others[: options.max_examples]
+    is_own = holds_all_of(task.prompt, question) or holds_all_of(question, gist)
+    if is_own or example.id == example_id(task.prompt) or example.state == "retired":
+        return False
+    # An answer is right only under its instructions, and for the passage that it was about.
+    return any(
+        source.system in (None, system_mark(task))
+        and holds_all_of(task.prompt, dropped_from(source.task, question))
+        for source in store.sources(example.id)
+    )
 
 
-def _fits(lesson: Lesson, run: Run) -> bool:
+def _fits(store: LessonStore, lesson: Lesson, run: Run) -> bool:
     """A task already sees its own lessons, in its reflections."""
-    return lesson.state != "retired" and not any(lesson.id in trial.learned for trial in run.trials)
+    if lesson.state == "retired" or any(lesson.id in trial.learned for trial in run.trials):
+        return False
+    is_unproven_principle = lesson.parents and lesson.state == "candidate"
+    parents = store.get(lesson.parents).values() if is_unproven_principle else ()
+    return not parents or any(parent.state != "retired" for parent in parents)
 
 
 def _within_budget(wanted: Iterable[Lesson], options: Options) -> list[Lesson]:

@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice
 from random import Random
 from typing import Any, cast
 
@@ -98,7 +98,19 @@ class LessonStore:
         return int(self.redis.zcard(f"{self.prefix}{shelf}"))
 
     def set_state(self, lesson: str, state: State) -> None:
-        self.redis.hset(self.key(lesson), "state", state)
+        with self.redis.pipeline() as change:
+            change.hset(self.key(lesson), "state", state)
+            (change.sadd if state == "pinned" else change.srem)(f"{self.prefix}pinned", lesson)
+            change.execute()
+
+    def pinned_entries(self) -> list[str]:
+        """What the pinned lessons are found by, in the view `tasks`."""
+        return [
+            f"{lesson}:{field.removeprefix('source:')}"
+            for lesson in self.redis.smembers(f"{self.prefix}pinned")
+            if self.redis.zscore(f"{self.prefix}lessons", lesson)
+            for field, _ in islice(self.redis.hscan_iter(self.key(lesson), "source:*"), _PAGE)
+        ]
 
     def raise_counts(self, credit: Iterable[tuple[str, str]]) -> None:
         """For trials outside a batch. A step's credit goes in with its commit."""
@@ -140,8 +152,10 @@ class LessonStore:
         excess = self._total() - size
         everything = chain(self.all("examples"), self.all("lessons")) if excess > 0 else ()
         unpinned = (lesson for lesson in everything if lesson.state != "pinned")
-        useless = [lesson.id for lesson in heapq.nsmallest(excess, unpinned, key=_usefulness)]
-        self.delete(*useless)
+        useless = heapq.nsmallest(excess, unpinned, key=_usefulness)
+        if retired := [lesson.id for lesson in useless if lesson.state == "retired"]:
+            self.redis.sadd(f"{self.prefix}retired", *retired)
+        self.delete(*(lesson.id for lesson in useless))
         return len(useless)
 
     def _total(self) -> int:

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from random import Random
+from typing import NamedTuple
 
 from reflexq.memory.effect import Experiment
 from reflexq.memory.lesson import Lesson
 from reflexq.pipelines.records import Example, Record, Trial
 
-_LEAST_SHARE = 0.01
+_LEAST_SHARE = 0.005
 _MOST_FOR_A_LESSON = 0.5
 _MOST_FOR_THE_WHOLE = 0.2
 _BACKED_OFF_SHARE = 0.9
@@ -21,6 +22,9 @@ class Recall(Record):
     withheld: tuple[str, ...] = ()
     """Ids."""
     all_withheld: bool = False
+    measured: tuple[str, ...] = ()
+    """Ids of what this trial helps to measure, whether shown or withheld."""
+    measures_recall: bool = False
     error: str | None = None
 
     @property
@@ -38,6 +42,8 @@ class Recall(Record):
             examples=[lesson.id for lesson in self.shown if lesson.kind == "example"],
             withheld=list(self.withheld),
             all_withheld=self.all_withheld,
+            measured=list(self.measured),
+            measures_recall=self.measures_recall,
             recall_error=self.error,
         )
 
@@ -49,18 +55,34 @@ def is_backed_off(whole: Experiment) -> bool:
 def withhold(found: Sequence[Lesson], whole: Experiment, random: Random) -> Recall:
     """`whole` is how the batch's first trials have gone with and without recall."""
     whole_share = _BACKED_OFF_SHARE if is_backed_off(whole) else _share(whole, _MOST_FOR_THE_WHOLE)
-    denies_all = random.random() < whole_share
-    shown, withheld = [], []
-    for lesson in found:
-        # A trial that is denied everything counts towards each lesson's share as well.
-        extra = _share(lesson.evidence, _MOST_FOR_A_LESSON) - whole_share
-        if lesson.state != "pinned" and (denies_all or random.random() < extra):
-            withheld.append(lesson.id)
-        else:
-            shown.append(lesson)
+    of_all = _draw(whole_share, random)
+    deniable = [lesson for lesson in found if lesson.state != "pinned"]
+    # A trial that is denied everything says nothing of any one lesson.
+    draws = {
+        lesson.id: _Draw(True, False)
+        if of_all.denies
+        else _draw(_share(lesson.evidence, _MOST_FOR_A_LESSON), random)
+        for lesson in deniable
+    }
+    withheld = tuple(lesson for lesson, draw in draws.items() if draw.denies)
     return Recall(
-        shown=tuple(shown), withheld=tuple(withheld), all_withheld=denies_all and bool(withheld)
+        shown=tuple(lesson for lesson in found if lesson.id not in withheld),
+        withheld=withheld,
+        all_withheld=of_all.denies and bool(deniable),
+        measured=tuple(lesson for lesson, draw in draws.items() if draw.measures),
+        measures_recall=of_all.measures and bool(deniable),
     )
+
+
+class _Draw(NamedTuple):
+    denies: bool
+    measures: bool
+
+
+def _draw(share: float, random: Random) -> _Draw:
+    """Whatever the share, a trial that measures is as likely to be denied as to be shown."""
+    point = random.random()
+    return _Draw(point < share, abs(point - share) < min(share, 1 - share))
 
 
 def _share(experiment: Experiment, most: float) -> float:

@@ -9,6 +9,9 @@ import unicodedata
 _HAN = "\u3040-\u30ff\u3400-\u9fff"
 _TOKEN = re.compile(
     rf"`[^`]+`|\"[^\"]+\"|(?<!\w)'[^']+'(?!\w)|[{_HAN}]"
+    # A call or an index, whole, and any symbol beyond ASCII that is not punctuation.
+    r"|\b[A-Za-z_][\w.]{0,60}[(\[][^()\[\]\"']{1,60}[)\]]"
+    r"|[^\w\s\x00-\x7f\u2010-\u2027\u3000-\u303f\ufe0f]"
     rf"|(?:(?<!\w)-(?=\d))?[^\W{_HAN}]+(?:[.'][^\W{_HAN}]+)*|[<>=+*/%$#@^&|~\\\[\]{{}}]"
     # Punctuation that is named, or is part of a format, and does not just end a clause.
     r"|!(?==)|(?<=\s)[-,;:!?](?![\w-])|(?<!\S)--?(?=\w)|(?<=[A-Z\d])[-:](?=[A-Z\d])|\(\)"
@@ -27,6 +30,11 @@ _FILLER = _words(
     "use uses used using give gives given provide provides provided express expressed specify "
     "specified supply supplied important do does"
 )
+_BEFORE_IDLE_TO = _words("remember sure need needs have important")
+# Beside these a word is a name, and "orders" is not "order".
+_NAMING = _words("table column field key")
+_KEYWORDS = _words("is in as this")
+_CONSTANTS = _words("True False None")
 _CHINESE_FILLER = re.compile(
     "请|务必|一定要|必须|应该|应当|需要|记得|记住|注意|始终|总是|确保|使用|的"
 )
@@ -48,21 +56,24 @@ _CHATTER = re.compile(
 # Such a remark tends to hold its task's own values, which a small model then copies elsewhere.
 _ABOUT_ONE_ANSWER = re.compile(
     r"^(?:the|this|my) (?:query|code|solution) "
-    r"(?:is (?:\w+ing|(?:in)?correct|wrong)|returns|(?:should|needs to) be (?:modified|changed))\b",
+    r"(?:is (?:\w+ing|(?:in)?correct|wrong)|returns|(?:should|needs to) be (?:modified|changed))\b"
+    r"(?!.*\b(?:always|never|unless|must)\b)",
     re.IGNORECASE,
 )
 _GIVES_ANSWER = re.compile(
     r"\b(?:(?:correct|right|final|expected) (?:answer|result|output)|^the answer) (?:here )?"
-    r"(?:is|was)[: ]+(?:[\"'`$\d-]|\S+$)|正确答案[是为]",
+    r"(?:is|was)[: ]+(?:[\"'`]|\S+$|[$\d-]\S*(?: \S+)?(?:$|,| because))"
+    r"|(?:正确|^)答案[是为]",
     re.IGNORECASE,
 )
 _ILLUSTRATION = re.compile(
     r"(?:(?:, | \()(?:like|such as|as in|e\.g\.|for example)\W|(?P<chinese>[，（](?:例如|比如)))"
-    r"[^\"'“]*[\"'“](?P<value>[^\"'”]+)[\"'”][^;；]*$"
+    r"[^\"'“]*[\"'“](?P<value>[^\"'”]+)[\"'”][\])}）]*"
+    r"(?:,? (?:instead of|rather than|not) [^,;]+)?[.。]?$"
 )
 # "In SQL, quote names" is "Quote names in SQL", and "Use cents for amounts" is "Amounts in cents".
 _LEADING_CLAUSE = re.compile(r"^((?:in|for|when|if|before|after) [^,.]+), ([^,.]+)\.?$", re.I)
-_USE_FOR = re.compile(r"^(?:always )?use ([^,.]+) for ([^,.]+)\.?$", re.I)
+_USE_FOR = re.compile(r"^(?:always )?use (?!(?:is|in|as|this) for)([^,.]+) for ([^,.]+)\.?$", re.I)
 
 
 def point_of(text: str) -> str:
@@ -83,35 +94,40 @@ def generalised(lesson: str, task: str) -> str:
 
 def is_specific(text: str, words: int = 1) -> bool:
     """Whether it has this many words, numbers apart, beyond those that fit any mistake."""
-    telling = {word for word in _content_words(text) if word not in _PLATITUDES}
+    telling = {word for word in _content_words(text) if word.lower() not in _PLATITUDES}
     return sum(any(map(str.isalpha, word)) for word in telling) >= words
 
 
-def is_worth_sharing(lesson: str, answer: str) -> bool:
+def is_worth_sharing(lesson: str, answer: str, task: str = "") -> bool:
     """False for a lesson that is empty, rambles, or only hands on the answer it was drawn from."""
     words = _content_words(lesson)
     rambles = _CHATTER.search(lesson) or (len(words) >= 12 and len(set(words)) < len(words) * 0.4)
-    return is_specific(lesson) and not rambles and not _copies(lesson, words, answer)
+    return is_specific(lesson) and not rambles and not _copies(lesson, words, answer, task)
 
 
-def _copies(lesson: str, words: list[str], answer: str) -> bool:
-    copied = " ".join(words).replace(" ".join(_content_words(answer)), " ", 1) if answer else None
-    nothing_else = copied is not None and not is_specific(copied)
+def _copies(lesson: str, words: list[str], answer: str, task: str) -> bool:
+    before, copied, after = f" {' '.join(words)} ".partition(
+        f" {' '.join(_content_words(answer))} "
+    )
+    asked = set(_content_words(task))
+    rest = [word for word in f"{before} {after}".split() if word not in asked]
+    nothing_else = bool(copied) and not is_specific(" ".join(rest))
     return nothing_else or bool(_GIVES_ANSWER.search(lesson) or _ABOUT_ONE_ANSWER.search(lesson))
 
 
 def _content_words(text: str) -> list[str]:
     plain = _CHINESE_FILLER.sub(" ", unicodedata.normalize("NFKC", text).replace("’", "'"))
     words: list[str] = []
-    after_filler = False
     tokens = _TOKEN.findall(plain)
     spelt = {token.lower() for token in tokens}
-    for token in tokens:
-        word = _plain_form(token, spelt)
+    around = ["", *(token.lower() for token in tokens), ""]
+    for before, token, after in zip(around, tokens, around[2:], strict=False):
+        is_name = (before in _NAMING or after in _NAMING) and token.lower() not in _FILLER
+        is_named = (before in _NAMING and token == "A") or (before == "use" and token in _KEYWORDS)
+        word = token if is_name or is_named or token in _CONSTANTS else _plain_form(token, spelt)
         # "Remember to" points nowhere, but "dollars to cents" does.
-        is_filler = word in _FILLER or (word == "to" and after_filler)
-        after_filler = word in ("remember", "sure", "need", "have", "important")
-        if not is_filler:
+        is_filler = word in _FILLER or (word == "to" and before in _BEFORE_IDLE_TO)
+        if is_named or not is_filler:
             words.append(word)
     return words
 
@@ -123,6 +139,6 @@ def _plain_form(token: str, spelt: set[str]) -> str:
     word = token.lower()
     if word in _NEGATIONS:
         return "not"
-    is_plural = len(word) > 3 and word.endswith("s") and not word.endswith(("ss", "us", "is"))
+    is_plural = len(word) > 3 and re.search(r"[aeiouy].*(?<![sui])s$", word)
     # In "The table is users, not user", the plural is the point.
     return word[:-1] if is_plural and word not in _FILLER and word[:-1] not in spelt else word

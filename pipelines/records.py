@@ -70,7 +70,10 @@ class Trial(Record):
     withheld: list[str] = []
     """Ids of what was recalled but denied it at random, to measure its effect."""
     all_withheld: bool = False
-    """The trial was one of those that measure the effect of recall as a whole."""
+    measured: list[str] = []
+    """Ids of what this trial helps to measure, whether shown or withheld."""
+    measures_recall: bool = False
+    """The same for recall as a whole."""
     recall_error: str | None = None
     """Why the trial went ahead without recall."""
 

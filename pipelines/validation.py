@@ -30,7 +30,7 @@ def storable(value: object) -> str:
         # The reader has a depth limit. The brackets leave room for the records around this one.
         from_json(b"[" * 100 + text.encode() + b"]" * 100)
     except UnicodeError:
-        raise InputError("it holds half of a surrogate pair, which is not text.") from None
+        raise InputError("it holds invalid UTF-8, or half of a surrogate pair.") from None
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"it cannot be stored as JSON: {error}.") from None
     return text

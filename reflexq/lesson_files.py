@@ -50,9 +50,13 @@ class LessonRow(BaseModel):
     @model_validator(mode="after")
     def _counts_add_up(self) -> Self:
         counts = self.evidence
-        if not (0 <= counts.passed <= counts.shown < 2**53 and 0 <= counts.fixes < 2**53) or not (
-            0 <= counts.withheld_passed <= counts.withheld < 2**53
-        ):
+        chains = [
+            [counts.matched_passed, counts.matched, counts.shown],
+            [counts.matched_passed, counts.passed, counts.shown],
+            [counts.withheld_passed, counts.withheld],
+            [counts.fixes],
+        ]
+        if any(chain != sorted(chain) or chain[0] < 0 or chain[-1] >= 2**53 for chain in chains):
             raise ValueError("the evidence has a negative count, or more passes than trials.")
         return self
 

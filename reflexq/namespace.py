@@ -102,8 +102,10 @@ class Memory:
         self._store.set_state(self.get(lesson_id).id, "candidate")
 
     def delete(self, lesson_id: str) -> None:
-        """Remove it from the ledger and from Chroma. It can be learnt again."""
+        """Remove it, and any principle drawn from it, for good. It can be learnt again."""
         sources = self.sources(lesson_id)
+        for principle in [one for one in self.lessons() if lesson_id in one.parents]:
+            self.delete(principle.id)
         self._store.delete(lesson_id)
         try:
             self._backend.index.purge(self._store, lesson_id, sources)
@@ -126,12 +128,14 @@ class Memory:
     def export_file(self, path: str | os.PathLike[str], *, examples: bool = False) -> int:
         """Returns how many rows were written."""
         rows = (as_row(self._store, lesson) for lesson in self.lessons(examples=examples))
-        return write_lines(Path(path), rows)
+        return write_lines(_as_path(path), rows)
 
     def import_file(self, path: str | os.PathLike[str]) -> int:
-        """Returns how many rows held something new. A file with a bad row imports nothing."""
-        rows = read_rows(Path(path))
-        return sum(is_new for _, is_new in add_rows(self._store, rows))
+        """Returns how many new rows were kept. A file with a bad row imports nothing."""
+        rows = read_rows(_as_path(path))
+        new = [lesson for lesson, is_new in add_rows(self._store, rows) if is_new]
+        kept = self._store.get(new)
+        return sum(lesson in kept for lesson in new)
 
     def reindex(self) -> None:
         """Build the index again from the ledger, with the embedder that is now set."""
@@ -160,7 +164,7 @@ class Memory:
         store.study([task])
         run = Run(trials=[Trial(answer="", passed=False, feedback=failure)] if failure else [])
         if given.searches:
-            found = recall_relevant(store, self._backend.index, task, run, given)
+            found = recall_relevant(store, self._backend.index, Task(prompt=task), run, given)
         else:
             found = recall_regardless(store, run, given, Random(given.seed))
         if given.withhold and given.shares_lessons:
@@ -240,6 +244,12 @@ class _Report(BaseModel, strict=True):
         own = [lesson for lesson in trial.lessons if store.came_from(lesson, self.task)]
         failed = Trial(answer=self.failed_answer, passed=False, feedback=self.feedback)
         return Run(trials=[failed.replacing(lessons=trial.lessons, learned=own), trial])
+
+
+def _as_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"Give the path of a file, not {path!r}.")
+    return Path(path)
 
 
 def _checked(model: type[Model], **arguments: object) -> Model:

@@ -12,12 +12,12 @@ from reflexq.memory.embedder import Embedder
 from reflexq.memory.gist import embeddable
 from reflexq.memory.index import Index
 from reflexq.memory.learning import share_example, share_lessons
-from reflexq.memory.lesson import Lesson, Source
+from reflexq.memory.lesson import Lesson, Source, system_mark
 from reflexq.memory.recall import recall_regardless, recall_relevant
 from reflexq.memory.store import LessonStore, namespaces
 from reflexq.memory.withholding import Recall, withhold
 from reflexq.pipelines.errors import Blocked, Unavailable
-from reflexq.pipelines.records import Run, Trial
+from reflexq.pipelines.records import Run
 from reflexq.workers.leases import Address, Increment, Lease
 from reflexq.workers.ledger import batch_key
 from reflexq.workers.scouts import scout_or_step_aside
@@ -59,12 +59,9 @@ class Sharing:
             return []
         store, batch = self._store(lease), batch_key(lease.address.batch)
         share_example(store, run, _source(lease), lease.options)
-        to_recall = credit_to_recall(run)
-        if to_recall and not _could_be_denied(store, run.trials[0]):
-            to_recall = []
         return [
             *((store.key(lesson), count) for lesson, count in credit(run)),
-            *((batch, RECALL_FIELDS[count]) for count in to_recall),
+            *((batch, RECALL_FIELDS[count]) for count in credit_to_recall(run)),
         ]
 
     def reflected(self, lease: Lease, texts: list[str]) -> tuple[list[str], list[Increment]]:
@@ -93,7 +90,7 @@ class Sharing:
         index = self._require_index()
         if options.shares_lessons:
             self._embedder.warm_up()
-        return recall_relevant(store, index, lease.task.prompt, run, options)
+        return recall_relevant(store, index, lease.task, run, options)
 
     def _require_index(self) -> Index:
         if self._index is None:
@@ -113,16 +110,9 @@ class Sharing:
         return LessonStore(self._redis, lease.options.namespace)
 
 
-def _could_be_denied(store: LessonStore, trial: Trial) -> bool:
-    """A trial shown only pinned lessons has no like among those denied, and would skew the gap."""
-    if trial.withheld:
-        return True
-    shown = store.get([*trial.lessons, *trial.examples]).values()
-    return any(lesson.state != "pinned" for lesson in shown)
-
-
 def _source(lease: Lease) -> Source:
-    return Source(task=lease.task.prompt, batch=lease.address.batch, task_id=lease.task.id)
+    task, batch = lease.task, lease.address.batch
+    return Source(task=task.prompt, system=system_mark(task), batch=batch, task_id=task.id)
 
 
 def _random_for(lease: Lease) -> Random:

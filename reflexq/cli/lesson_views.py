@@ -43,7 +43,8 @@ def print_lesson(lesson: Lesson, sources: Sequence[Source], as_json: bool) -> No
     tree.add(labelled("Text", lesson.summary))
     tree.add(labelled("Shown", f"{counts.passed:,} of {count(counts.shown, 'trial')} passed"))
     withheld = f"{counts.withheld_passed:,} of {count(counts.withheld, 'trial')} passed"
-    tree.add(labelled("Withheld", withheld))
+    matched = f"{counts.matched_passed:,} of {counts.matched:,} in a matched sample of those shown"
+    tree.add(labelled("Withheld", f"{withheld}, against {matched}"))
     tree.add(labelled("Fixed", count(counts.fixes, "failure")))
     if lesson.parents:
         tree.add(labelled("Sums up", ", ".join(lesson.parents)))

@@ -9,6 +9,7 @@ import typer
 
 from reflexq.cli.connect import open_backend
 from reflexq.cli.terminal import JsonFlag, count, note, print_json, say
+from reflexq.pipelines.errors import InputError
 
 if TYPE_CHECKING:
     from reflexq.namespace import Memory
@@ -117,7 +118,7 @@ def consolidate(
 
     with _opened(namespace) as memory:
         principles = memory.consolidate(model=model, base_url=base_url)
-    none = "No new principle. One takes at least three related lessons that none sums up yet."
+    none = "No new principle: no three related lessons lack one, or the model added nothing."
     print_lessons(((principle, None) for principle in principles), as_json, none)
 
 
@@ -125,6 +126,8 @@ def consolidate(
 def reindex(namespace: Namespace = "default") -> None:
     """Build the index again from the ledger, with the embedder that is now set."""
     with _opened(namespace) as memory:
+        if not any(memory.lessons(examples=True)):
+            note(_none_in(namespace))
         memory.reindex()
     note(f'Rebuilt the index of "{namespace}".')
 
@@ -137,7 +140,10 @@ def capacity(
     """Print or set how many lessons and examples are kept. The least useful go first."""
     with _opened(namespace) as memory:
         if most:
+            before = _size(memory)
             memory.capacity = most
+            if forgotten := before - _size(memory):
+                note(f"Forgot the {forgotten:,} least useful.")
         say(str(memory.capacity))
 
 
@@ -150,6 +156,8 @@ def export(
 ) -> None:
     """Write every lesson, with its state, evidence and source tasks."""
     with _opened(namespace) as memory:
+        if file.is_file() and file.stat().st_size and not any(memory.lessons(examples=examples)):
+            raise InputError(f"{_none_in(namespace)} {file} was left as it is.")
         written = memory.export_file(file, examples=examples)
     if as_json:
         print_json({"namespace": namespace, "exported": written})
@@ -166,6 +174,10 @@ def import_(file: File, namespace: Namespace = "default", as_json: JsonFlag = Fa
         print_json({"namespace": namespace, "imported": new})
     else:
         note(f'Imported {count(new, "new row")} into "{namespace}".')
+
+
+def _size(memory: "Memory") -> int:
+    return sum(1 for _ in memory.lessons(examples=True))
 
 
 def _none_in(namespace: str) -> str:

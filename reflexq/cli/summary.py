@@ -67,14 +67,14 @@ def _table(*words: str, numbers: Sequence[str]) -> Table:
     return table
 
 
-def _worth_of_recall(recall: Experiment) -> str:
-    denied = f"{recall.withheld_passed:,} of {recall.withheld:,} that were denied it at random"
-    counts = (
-        f"{recall.passed:,} of {count(recall.shown, 'first trial')} passed with it, and "
-        f"{denied if recall.withheld else 'none was denied it'}"
-    )
+def worth_of_recall(recall: Experiment) -> str:
     if (effect := recall.effect) is None:
-        return f"Too few trials to measure recall: {counts}."
+        passes = f"{recall.passed:,} of {count(recall.shown, 'first trial')} passed with recall"
+        return f"{passes}. Too few were denied it to measure its effect."
+    counts = (
+        f"in a random sample, {recall.matched_passed:,} of {count(recall.matched, 'first trial')} "
+        f"passed with it, and {recall.withheld_passed:,} of {recall.withheld:,} without"
+    )
     if effect.low <= 0 <= effect.high:
         verdict = "Recall made no clear difference"
     else:
@@ -102,7 +102,7 @@ def _remarks(status: BatchStatus) -> Iterator[str]:
     if shown := status.trials_with_recall:
         yield f'{count(shown, "trial")} drew on the namespace "{status.namespace}".'
     if status.recall.shown or status.recall.withheld:
-        yield _worth_of_recall(status.recall)
+        yield worth_of_recall(status.recall)
     if without := status.trials_without_recall:
         yield f"Chroma was down, so {count(without, 'trial')} went ahead without recall."
     if status.weak:

@@ -111,6 +111,8 @@ def make_plan(
     design, given = Design.of(arms, baseline), given_options(options, settings)
     _check_options(given, design)
     _check_numbers(learn_share, score_trials, limit)
+    if design.subject == "own" and (score_trials or given.max_trials) == 1:
+        raise InputError("With one trial the own arm never reflects. Give it at least two.")
     settled = for_new_batch(given, settings).model_dump(mode="json", exclude=PACE)
     split = _split(read_tasks(tasks, given, limit), held_out, learn_share, design, given)
     if batch_id is None:

@@ -54,7 +54,8 @@ def _figure(report: Report) -> "Figure":
     for axes in (rates, costs):
         axes.spines[["top", "right"]].set_visible(False)
         axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False)
-    figure.suptitle(textwrap.fill(report.verdict, _TITLE_WIDTH), x=0.01, ha="left", size=11)
+    title = " ".join([report.verdict, *(note for note in report.notes if "placebo" in note)])
+    figure.suptitle(textwrap.fill(title, _TITLE_WIDTH), x=0.01, ha="left", size=11)
     figure.supxlabel(_caption(report), x=0.01, ha="left", size=9, color=_GREY)
     return figure
 

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from reflexq import Client
-from reflexq.memory.lesson import lesson_id
+from reflexq.memory.lesson import Evidence, lesson_id
 from reflexq.stack.hold import Hold
 from reflexq.testing import ScriptedEndpoint
 from reflexq.workers.settings import load_settings
@@ -83,7 +83,7 @@ def test_a_batch_pays_for_its_mistake_once(run, endpoint, exported, memory):
     assert (lesson["text"], lesson["task"]) == (LESSON, "Charge 1 dollars to the card.")
     assert (lesson["state"], lesson["evidence"]) == (
         "verified",
-        {"shown": 4, "passed": 4, "withheld": 0, "withheld_passed": 0, "fixes": 1},
+        dict(Evidence(shown=4, passed=4, fixes=1)),
     )
 
 
@@ -151,6 +151,14 @@ def test_a_solved_task_is_an_example_for_others_at_no_call_and_never_for_itself(
     assert easy[0]["prompt"] in endpoint.requests[-1].text
 
 
+def test_an_example_is_shown_only_under_the_system_message_that_it_was_right_for(run):
+    tasks = [
+        {**task, "system": system, "expected": number}
+        for number, (task, system) in enumerate(zip(charges(3), "ABA", strict=True), 1)
+    ]
+    assert [len(result.trials[0].examples) for result in run(tasks)] == [0, 0, 1]
+
+
 def test_one_setting_stops_examples_being_kept_or_shown(run, endpoint, exported):
     run(charges(1))
     before = [row["id"] for row in exported()]
@@ -205,13 +213,13 @@ def test_a_harmful_lesson_is_retired_and_the_summary_says_what_it_cost(client, n
     assert status.failed < 40
     assert status.recall.shown - status.recall.passed == status.failed
     assert status.recall.withheld_passed == status.recall.withheld
-    assert "that were denied it at random" in reflexq("status", status.id).stdout
+    assert "first trials passed with" in reflexq("status", status.id).stdout
 
 
 def test_a_pinned_lesson_is_never_withheld_and_is_left_out_of_the_measure(client, name, spoilt):
     client.memory(name).pin(client.memory(name).add(**LESSONS[0]).id)
     status = spoilt(12)
-    assert (status.failed, status.recall.shown, status.recall.withheld) == (12, 0, 0)
+    assert (status.failed, status.recall.matched, status.recall.withheld) == (12, 0, 0)
 
 
 def test_scouts_spare_a_sorted_file_most_of_its_first_mistakes(client, name):

@@ -92,6 +92,7 @@ def test_the_primary_comparison_is_settled_beforehand(layout, primary):
         ({"learn_share": 1.0}, "below 1"),
         ({"learn_share": 0.5, "held_out": charges(2)}, "not both"),
         ({"score_trials": 0}, "from 1 to 100"),
+        ({"arms": "own,resample", "score_trials": 1}, "never reflects"),
         ({"limit": 0}, "from 1 up"),
         ({"limit": 1}, "at least two different tasks"),
         ({"batch_id": "a:b"}, "not a valid name"),

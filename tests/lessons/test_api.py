@@ -102,7 +102,7 @@ def test_a_retired_lesson_stays_retired_when_it_is_learnt_again_until_restored(m
 
 
 def test_a_pinned_lesson_outlasts_bad_evidence(memory, store):
-    lesson = add(store, LESSON, shown=30, withheld=30, withheld_passed=30)
+    lesson = add(store, LESSON, shown=30, matched=30, withheld=30, withheld_passed=30)
     assert memory.get(lesson).state == "retired"
     memory.pin(lesson)
     assert all(memory.recall(BILL, withhold=True).lessons == [LESSON] for _ in range(10))

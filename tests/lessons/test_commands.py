@@ -45,7 +45,14 @@ def test_adding_a_known_point_says_what_it_joined(lessons):
 
 
 def test_a_lesson_is_shown_with_its_effect_its_uncertainty_and_its_sources(lessons, store):
-    counts = {"shown": 40, "passed": 36, "withheld": 10, "withheld_passed": 2}
+    counts = {
+        "shown": 40,
+        "passed": 36,
+        "matched": 40,
+        "matched_passed": 36,
+        "withheld": 10,
+        "withheld_passed": 2,
+    }
     lesson = add(store, "Use [bold]cents\x1b[2J.", failure="The amount is too small.", **counts)
     screen = lessons("show", lesson).out
     for part in ("verified", "+70 points (95%: +37 to +89)", "36 of 40", CHARGE, "too small"):

@@ -16,6 +16,7 @@ from reflexq.memory.store import LessonStore
 from reflexq.pipelines.errors import Blocked
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Run
+from reflexq.pipelines.task import Task
 from tests.lessons.support import CHARGE, add, texts_in_chroma
 
 TEXTS = [f"Follow rule {n}." for n in range(6)]
@@ -113,7 +114,9 @@ def test_a_retired_lesson_with_many_sources_does_not_hide_the_others(store, inde
     for n in range(60):
         add(store, "Pay in dollars.", f"{CHARGE} {n}", state="retired")
     wanted = add(store, "Use cents.", f"{CHARGE} Do it today, please.")
-    assert [one.id for one in recall_relevant(store, index, CHARGE, Run(), Options())] == [wanted]
+    assert [
+        one.id for one in recall_relevant(store, index, Task(prompt=CHARGE), Run(), Options())
+    ] == [wanted]
 
 
 def test_another_embedder_is_refused_until_the_index_is_rebuilt(stack, store, index):

@@ -47,6 +47,15 @@ def test_wordings_of_one_point_are_one_lesson(same):
         ("Separate fields with ;", "Separate fields with ,"),
         ("Pass --force.", "Pass force."),
         ("Return now().", "Return now."),
+        ("Prefix amounts with €.", "Prefix amounts with £."),
+        ("Keep n ≤ 10.", "Keep n ≥ 10."),
+        ("Use https for the URL.", "Use http for the URL."),
+        ("Call sort(a, b).", "Call sort(b, a)."),
+        ("Read column A.", "Read column I."),
+        ("Use is for membership tests.", "Use in for membership tests."),
+        ("Read the orders table.", "Read the order table."),
+        ("Write true.", "Write True."),
+        ("金额前加¥符号", "金额前加€符号"),
         ("先排序再过滤。", "先过滤再排序。"),
         ("金额以分为单位。", "金额以元为单位。"),
     ],
@@ -89,6 +98,7 @@ def test_any_text_can_be_judged_and_named(lesson, answer):
         "The correct answer is Paris.",
         "The answer was 17",
         "正确答案是2000。",
+        "答案是42。",
         "The query should be modified to match the name 'Oslo, Norway'.",
         "The code is missing the second argument.",
         'The answer should be play("waves.mp3").',
@@ -102,6 +112,8 @@ def test_empty_rambling_and_answer_copying_lessons_are_kept_out(junk):
     "lesson",
     [
         "Use cents.",
+        "The code returns None unless you add a return statement.",
+        "The expected output is 2 decimal places for all money.",
         "金额以分为单位。",
         "The answer is given in cents.",
         "The answer was wrong because amounts go in cents.",
@@ -121,9 +133,17 @@ def test_a_concrete_rule_is_worth_sharing(lesson):
         ("Use lower case, such as 'texas'.", "How big is Texas?", "Use lower case."),
         ("城市名要带“市”，例如“北京市”。", "查询北京的天气。", "城市名要带“市”。"),
         ('Write days so, like "05-03" instead of "May 3".', "Book May 3.", None),
+        ('Pass a list, like ["pizza"], and never an empty one.', 'Order "pizza".', None),
+        ('Write booleans as words, like "yes" or "no".', "Say yes or no.", None),
         ('Pass a list, like ["soup"].', 'Order "pizza".', None),
         ("Match with name LIKE 'texas%'.", "How big is Texas?", None),
     ],
 )
 def test_a_lesson_loses_only_an_illustration_from_its_own_task(lesson, task, kept):
     assert generalised(lesson, task) == (kept or lesson)
+
+
+def test_a_lesson_that_only_joins_its_task_to_its_answer_is_kept_out():
+    task = "What is the capital of Australia?"
+    assert not is_worth_sharing("The capital of Australia is Canberra.", "Canberra", task)
+    assert is_worth_sharing("A capital, like Canberra, need not be large.", "Canberra", task)

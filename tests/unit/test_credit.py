@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from reflexq.cli.summary import worth_of_recall
 from reflexq.memory.credit import credit, credit_to_recall
 from reflexq.memory.effect import Experiment
 from reflexq.memory.lesson import Evidence, Lesson, state_of
@@ -48,8 +49,13 @@ def test_a_lesson_fixed_nothing_unless_the_score_rose_and_the_task_then_passed()
 
 
 def test_a_withheld_lesson_is_credited_with_how_the_trial_went_without_it():
-    run = Run(trials=[passed(withheld=["a"], all_withheld=True)])
+    run = Run(trials=[passed(withheld=["a"], measured=["a"])])
     assert credit(run) == [("a", "withheld"), ("a", "withheld_passed")]
+
+
+def test_a_trial_that_is_denied_everything_says_nothing_of_one_lesson():
+    run = Run(trials=[passed(withheld=["a"], all_withheld=True, measures_recall=True)])
+    assert credit(run) == []
     assert credit_to_recall(run) == ["withheld", "withheld_passed"]
 
 
@@ -92,15 +98,29 @@ def test_a_harmful_lesson_is_soon_retired_and_a_harmless_one_is_not():
     assert not any(trials_until_retired(0.5, 0.5, seed) for seed in range(30))
 
 
+def test_a_useless_lesson_gets_no_credit_for_tasks_that_become_easier():
+    seems_to_help = Counter()
+    for seed in range(40):
+        random, own, whole = Random(seed), Counter(), Counter()
+        for number in range(300):
+            recall = withhold([Lesson(id="a", text="", evidence=own)], Experiment(**whole), random)
+            trial = Trial(answer="", passed=random.random() < (0.2 if number < 100 else 0.95))
+            run = Run(trials=[recall.noted_on(trial)])
+            own.update(count for _, count in credit(run))
+            whole.update(credit_to_recall(run))
+        seems_to_help.update(lesson=Experiment(**own).helps, recall=Experiment(**whole).helps)
+    assert max(seems_to_help.values()) <= 3
+
+
 def test_a_lesson_whose_tasks_are_merely_hard_is_not_retired():
-    assert not Evidence(shown=1000, passed=0, withheld=1000, withheld_passed=0).harms
+    assert not Evidence(matched=1000, matched_passed=0, withheld=1000, withheld_passed=0).harms
 
 
 @given(*[st.integers(0, 10**6)] * 4)
 def test_only_a_lesson_that_lowers_the_pass_rate_harms(passes, fails, without, fails_without):
     counts = Experiment(
-        shown=passes + fails,
-        passed=passes,
+        matched=passes + fails,
+        matched_passed=passes,
         withheld=without + fails_without,
         withheld_passed=without,
     )
@@ -113,7 +133,7 @@ def test_only_a_lesson_that_lowers_the_pass_rate_harms(passes, fails, without, f
     [
         ({"shown": 50, "passed": 50}, {}, 0.01),
         ({"shown": 50, "passed": 0}, {}, 0.49),
-        ({}, {"shown": 20, "passed": 2, "withheld": 20, "withheld_passed": 18}, 0.9),
+        ({}, {"matched": 20, "matched_passed": 2, "withheld": 20, "withheld_passed": 18}, 0.9),
     ],
     ids=["while it passes", "while it fails", "once recall has done harm"],
 )
@@ -121,3 +141,12 @@ def test_the_share_that_is_withheld_follows_the_evidence(own, whole, share):
     lesson, random = Lesson(id="a", text="", evidence=own), Random(0)
     denied = [bool(withhold([lesson], Experiment(**whole), random).withheld) for _ in range(2000)]
     assert sum(denied) / 2000 == pytest.approx(share, rel=0.1, abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("with_it", "without", "verdict"),
+    [(18, 2, "Recall helped, +80 points"), (2, 18, "Recall did harm, -80"), (9, 10, "no clear")],
+)
+def test_a_summary_says_what_recall_gained_or_cost(with_it, without, verdict):
+    counts = Experiment(matched=20, matched_passed=with_it, withheld=20, withheld_passed=without)
+    assert verdict in worth_of_recall(counts)
