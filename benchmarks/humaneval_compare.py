@@ -17,7 +17,13 @@ from public_data import parser_with_data, read_rows
 
 from reflexq.jsonl import write_lines
 
-DEFAULTS = ["--model=local", "--arms=none,resample,own"]
+DEFAULTS = [
+    "--model=local",
+    "--arms=none,resample,own",
+    "--max-trials=2",
+    "--concurrency=24",
+    f"--config={Path(__file__).with_name('short_code.toml')}",
+]
 
 
 def main() -> int:
