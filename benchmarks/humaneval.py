@@ -18,14 +18,15 @@ from pathlib import Path
 from public_data import Row, official_check, parser_with_data, read_rows
 
 from reflexq.jsonl import write_lines
-from reflexq.pipelines.checks import CheckContext, run_checks
+from reflexq.pipelines.checks import run_checks
+from reflexq.pipelines.context import Context
 from reflexq.pipelines.task import Task
 
 PROMPT = "Complete this Python function. Reply with the code only.\n\n```python\n{}\n```"
 
 
 def passes(problem: Row, check: Row, answer: str) -> bool:
-    return run_checks([check], Task(prompt=problem["prompt"]), answer, CheckContext()).passed
+    return run_checks([check], answer, Context(Task(prompt=problem["prompt"]))).passed
 
 
 def examples(problem: Row) -> Iterator[str]:

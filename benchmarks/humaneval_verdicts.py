@@ -12,14 +12,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 from public_data import Row, official_check, parser_with_data, read_rows
 
-from reflexq.pipelines.checks import CheckContext, parse_checks, run_checks
+from reflexq.pipelines.checks import parse_checks, run_checks
+from reflexq.pipelines.context import Context
 from reflexq.pipelines.sandbox import isolation
 from reflexq.pipelines.task import Task, Verdict
 
 
 def judge(row: Row, answer: str) -> Verdict:
     specs = parse_checks(official_check(row))
-    return run_checks(specs, Task(prompt=row["prompt"]), answer, CheckContext())
+    return run_checks(specs, answer, Context(Task(prompt=row["prompt"])))
 
 
 def compare(title: str, rows: list[Row], field: str) -> bool:

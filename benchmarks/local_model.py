@@ -16,9 +16,9 @@ from reflexq.local_model.context import Context
 from reflexq.local_model.prepare import prepare
 from reflexq.local_model.reader import Reader
 from reflexq.local_model.weights import load_weights
-from reflexq.pipelines.options import Options
+from reflexq.pipelines import context as steps
+from reflexq.pipelines.briefs import reflector_prompt
 from reflexq.pipelines.records import Run, Trial
-from reflexq.pipelines.roles import reflector_prompt
 from reflexq.pipelines.task import Task
 from reflexq.workers.settings import load_settings
 
@@ -27,7 +27,9 @@ STEPS = 8
 
 def conversation(chat: ChatFormat) -> list[int]:
     trial = Trial(answer='play("tango")', passed=False, feedback='song must end with ".mp3"')
-    messages: Any = reflector_prompt(Task(prompt="Play a tango."), Run(trials=[trial]), Options())
+    messages: Any = reflector_prompt(
+        steps.Context(Task(prompt="Play a tango."), run=Run(trials=[trial]))
+    )
     return chat.encode(messages)
 
 

@@ -1,52 +1,53 @@
 """Asks a model so that a reply, once paid for, is never bought again."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Protocol
 
-from reflexq.pipelines.prompts import Message
 from reflexq.pipelines.records import Reply
 
 ATTEMPTS = 3
 
+Send = Callable[[Mapping[str, Any]], Reply]
+
 
 class Journal(Protocol):
-    """Where one step keeps its replies, so that they outlive the worker."""
+    """Where one step keeps its replies and other results, so that they outlive the worker."""
 
     def recorded(self, key: str) -> Reply | None: ...
 
     def record(self, key: str, reply: Reply) -> None: ...
 
+    def kept(self, key: str) -> str | None: ...
 
-@dataclass
-class Caller:
-    """Makes the model calls of one step. Run again, the step gets the same replies for nothing."""
+    def keep(self, key: str, text: str) -> None: ...
 
-    send: Callable[[Mapping[str, Any]], Reply]
-    request: Mapping[str, Any]
-    journal: Journal
-    trial: int
-    calls: int = 0
-    tokens: int = 0
 
-    def __call__(self, messages: list[Message]) -> Reply:
-        self.calls += 1
-        for attempt in range(ATTEMPTS):
-            key = f"{self.calls}.{attempt}"
-            reply = self.journal.recorded(key)
-            if reply is None:
-                reply = self.send({**self._seeded(attempt), "messages": messages})
-                # Record before looking: the reply is paid for even if it is of no use.
-                self.journal.record(key, reply)
-            self.tokens += reply.input_tokens + reply.output_tokens
-            if not reply.is_empty:
-                break
-        assert reply is not None
-        return reply
+class NoJournal:
+    """For work outside a batch, which is never repeated."""
 
-    def _seeded(self, attempt: int) -> Mapping[str, Any]:
-        """With the same seed, asking again would only repeat the reply that has just failed."""
-        seed = self.request.get("seed")
-        if not isinstance(seed, int):
-            return self.request
-        return {**self.request, "seed": seed + (self.trial - 1) * ATTEMPTS + attempt}
+    def recorded(self, key: str) -> None: ...
+
+    def record(self, key: str, reply: Reply) -> None: ...
+
+    def kept(self, key: str) -> None: ...
+
+    def keep(self, key: str, text: str) -> None: ...
+
+
+def attempts(send: Send, request: Mapping[str, Any], journal: Journal, key: str) -> Iterator[Reply]:
+    """The replies to one call: it is made again while they are empty. The last is its answer."""
+    for attempt in range(ATTEMPTS):
+        reply = journal.recorded(f"{key}.{attempt}")
+        if reply is None:
+            reply = send(reseeded(request, attempt))
+            # Record before looking: the reply is paid for even if it is of no use.
+            journal.record(f"{key}.{attempt}", reply)
+        yield reply
+        if not reply.is_empty:
+            return
+
+
+def reseeded(request: Mapping[str, Any], by: int) -> Mapping[str, Any]:
+    """With the same seed, asking again would only repeat the last reply."""
+    seed = request.get("seed")
+    return {**request, "seed": seed + by} if isinstance(seed, int) else request

@@ -11,7 +11,7 @@ import httpx2
 import openai
 
 from reflexq.pipelines.errors import Blocked, Misconfigured, ReflexqError, TaskFault, Unavailable
-from reflexq.pipelines.records import Reply
+from reflexq.pipelines.records import Reply, ToolCall
 from reflexq.pipelines.text import estimated_tokens, shorten, well_formed
 
 _SPENT_QUOTA = (
@@ -131,17 +131,34 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
 def _read_reply(body: bytes, request: Mapping[str, Any]) -> Reply:
     completion = json.loads(body.decode(errors="replace"))
     choice = completion["choices"][0]
-    content = choice["message"].get("content") or choice["message"].get("refusal") or ""
-    if isinstance(content, list):
-        content = "".join(part.get("text", "") for part in content)
+    content = _text_of(choice["message"].get("content") or choice["message"].get("refusal"))
     usage = completion.get("usage") or {}
-    prompt = "".join(message["content"] for message in request["messages"])
+    prompt = "".join(_text_of(message["content"]) for message in request["messages"])
+    calls = [_read_call(*one) for one in enumerate(choice["message"].get("tool_calls") or ())]
     return Reply(
         text=well_formed(content),
+        tool_calls=calls,
         cut_off=choice.get("finish_reason") == "length",
         input_tokens=_count(usage.get("prompt_tokens"), prompt),
-        output_tokens=_count(usage.get("completion_tokens"), content),
+        output_tokens=_count(
+            usage.get("completion_tokens"), "".join([content, *(c.arguments for c in calls)])
+        ),
     )
+
+
+def _text_of(content: Any) -> Any:
+    is_parts = isinstance(content, list)
+    return "".join(part.get("text", "") for part in content) if is_parts else content or ""
+
+
+def _read_call(number: int, call: Mapping[str, Any]) -> ToolCall:
+    """Some servers leave out the id, or give the arguments as an object."""
+    arguments = call["function"].get("arguments") or "{}"
+    if not isinstance(arguments, str):
+        arguments = json.dumps(arguments, ensure_ascii=False)
+    texts = {"name": call["function"]["name"], "arguments": arguments}
+    texts["id"] = call.get("id") or f"call_{number}"
+    return ToolCall(**{name: well_formed(text) for name, text in texts.items()})
 
 
 def _count(reported: object, text: str) -> int:

@@ -35,6 +35,10 @@ class TaskFault(ReflexqError):
     """A fault peculiar to one task. That task ends in `error`, and the others go on."""
 
 
+class Interrupted(Exception):
+    """The step must stop here and commit nothing. What it has recorded is kept."""
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A suggestion to append to a message, with its leading space; empty if nothing is close."""
     close = get_close_matches(word.strip().lower(), list(known), n=1)

@@ -2,11 +2,14 @@
 
 from typing import Literal, NamedTuple
 
+from reflexq.pipelines.gate import awaits_person, under_review
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Result, Run, Status, StopReason, Usage
+from reflexq.pipelines.stopping import reason_to_stop, spent_budget
+from reflexq.pipelines.strategies import strategy_of
 from reflexq.pipelines.task import Task
 
-StepName = Literal["actor", "evaluator", "reflector", "hidden_check"]
+StepName = Literal["actor", "evaluator", "review", "reflector", "hidden_check"]
 
 
 class Step(NamedTuple):
@@ -22,6 +25,7 @@ class Stop(NamedTuple):
 
 FIRST_STEP = Step("actor", 1)
 PENDING = Stop("pending", None)
+WAITING = Stop("waiting", None)
 CANCELLED = Stop("cancelled", "cancelled")
 
 
@@ -35,46 +39,57 @@ def next_step(task: Task, run: Run, options: Options) -> Step | Stop:
     if trial.passed is None:
         return Step("evaluator", number)
 
-    if not trial.passed:
-        may_retry = number < options.max_trials
-        # After the last trial, a reflection is worth buying only for the sake of other tasks.
-        worth_reflecting = may_retry or options.shares_lessons
-        if trial.reflection is None and worth_reflecting and options.strategy != "resample":
-            return Step("reflector", number)
-        if may_retry:
-            return Step("actor", number + 1)
-    elif number > 1 and trial.reflection is None and not trial.weak and options.learns_from_fixes:
-        # What changed between a failure and a pass makes the best lessons.
+    ending = reason_to_stop(run, options)
+    if awaits_person(trial, ending, options):
+        return Step("review", number)
+    if trial.reflection is None and _is_worth_reflecting(task, run, options, ending):
         return Step("reflector", number)
+    if ending is None:
+        return Step("actor", number + 1)
 
     # The outcome is settled by now, so the hidden check cannot steer anything.
     if task.hidden_check and run.hidden_passed is None and run.hidden_error is None:
         return Step("hidden_check", number)
-    return Stop("passed", "passed") if trial.passed else Stop("failed", "max_trials")
+    return Stop("passed" if trial.passed else "failed", ending)
+
+
+def _is_worth_reflecting(task: Task, run: Run, options: Options, ending: StopReason | None) -> bool:
+    strategy, trial = strategy_of(options), run.trials[-1]
+    if ending is None:
+        return strategy.reflects(task)
+    # The run is over, so a reflection is worth buying only for the sake of other tasks.
+    if spent_budget(run, options) or ending == "rejected":
+        return False
+    if trial.passed:
+        # What changed between a failure and a pass makes the best lessons.
+        return len(run.trials) > 1 and not trial.weak and options.learns_from_fixes
+    return options.shares_lessons and strategy.draws_lessons and strategy.reflects(task)
 
 
 def after_fault(run: Run, step: Step, fault: str, options: Options) -> Run:
     """A fault ends the task, unless its outcome is already settled."""
     if step.name == "hidden_check":
         return run.replacing(hidden_error=fault)
-    if step.name == "reflector" and (run.trials[-1].passed or step.trial == options.max_trials):
+    if step.name == "reflector" and reason_to_stop(run, options):
         return run.amending(reflection="")
     return run.replacing(error=fault)
 
 
-def result_of(task: Task, run: Run, stop: Stop, usage: Usage) -> Result:
-    best = run.best
+def result_of(task: Task, run: Run, stop: Stop, usage: Usage, options: Options) -> Result:
+    best = under_review(run, options) if stop == WAITING else run.best
     return Result(
         id=task.id or "",
         status=stop.status,
         answer=best.answer if best else None,
         value=best.value if best else None,
         score=best.score if best else None,
+        weak_reason=best.weak_reason if best else None,
         hidden_passed=run.hidden_passed,
         hidden_error=run.hidden_error,
         stop_reason=stop.reason,
         error=run.error,
         metadata=task.metadata,
         trials=run.trials,
+        workspace=run.workspace,
         usage=usage,
     )

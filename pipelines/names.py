@@ -22,3 +22,10 @@ def check_batch_id(batch_id: object) -> str:
         return check_name(batch_id)
     except ValueError as error:
         raise InputError(f"The batch id: {error}") from None
+
+
+def check_component_name(name: object) -> str:
+    """Model APIs allow no other names for tools."""
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+        raise InputError(f"{name!r} is not a valid name. Give up to 64 of A-Z, a-z, 0-9, _ and -.")
+    return name

@@ -1,21 +1,32 @@
 """How a batch is run. A batch stores its options, templates included, and keeps them."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    field_validator,
+    model_validator,
+)
 
 from reflexq.pipelines.names import check_name
-from reflexq.pipelines.task import CheckSpec, Task
+from reflexq.pipelines.task import CheckSpec, Task, Tools
+from reflexq.pipelines.text import is_chinese
 
 LOCAL = "local"
-_RESAMPLING_TEMPERATURE = 0.8
 
 Temperature = Annotated[float, Field(ge=0, le=2)]
 Positive = Annotated[int, Field(ge=1, lt=2**53)]
 ModelName = Annotated[str, Field(min_length=1)]
-ModelRole = Literal["actor", "reflector"]
-TemplateName = Literal["actor", "reflector", "contrast", "principle"]
+ModelRole = Literal["actor", "reflector", "judge"]
+Language = Literal["en", "zh"]
+TemplateName = Literal[
+    "actor", "reflector", "contrast", "principle", "tools", "nudge", "judge", "critic", "self_test"
+]
 
 
 def is_local(model: str) -> bool:
@@ -57,24 +68,54 @@ class RoleOptions(_Strict):
         return extra
 
 
+class Judge(_Strict):
+    """One member of a panel. A plain name stands for its `model`."""
+
+    model: ModelName | None = None
+    persona: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _named(cls, given: object) -> object:
+        return {"model": given} if isinstance(given, str) else given
+
+
 class Options(_Strict):
     """docs/options.md explains each field."""
 
     model: ModelName = LOCAL
     reflector_model: ModelName | None = None
+    judge_model: ModelName | None = None
     base_url: BaseUrl | None = None
     temperature: Temperature | None = None
     seed: int | None = None
     actor: RoleOptions = RoleOptions()
     reflector: RoleOptions = RoleOptions()
+    judge: RoleOptions = RoleOptions()
     templates: dict[str, str] = {}
+    language: Language | None = None
 
     check: CheckSpec | list[CheckSpec] | None = None
     hidden_check: CheckSpec | list[CheckSpec] | None = None
 
-    strategy: Literal["reflexion", "resample"] = "reflexion"
-    max_trials: Annotated[int, Field(ge=1, le=100)] = 3
+    panel: Annotated[list[Judge], Field(max_length=15)] = []
+    vote: Literal["majority", "unanimous", "mean"] = "majority"
+
+    strategy: str = "reflexion"
+    preset: Literal["reflexion-paper"] | None = None
     max_reflections: Positive = 3
+    tools: Tools | None = None
+    tool_protocol: Literal["native", "text"] | None = None
+    max_steps: Annotated[int, Field(ge=1, le=100)] = 8
+
+    max_trials: Annotated[int, Field(ge=1, le=100)] = 3
+    patience: Positive | None = None
+    stop_on_repeat: bool = False
+    max_task_tokens: Positive | None = None
+    max_task_seconds: Annotated[float, Field(gt=0)] | None = None
+    gate: Literal["always", "failure", "split"] | None = None
+    gate_timeout: Annotated[float, Field(gt=0, le=10**9)] | None = None
+    gate_default: Literal["uphold", "approve", "reject"] = "uphold"
 
     memory: Literal["retrieved", "flat", "random", "own"] = "retrieved"
     freeze_memory: bool = False
@@ -95,7 +136,7 @@ class Options(_Strict):
 
     @property
     def recalls(self) -> bool:
-        return self.memory != "own" and self.strategy != "resample"
+        return self.memory != "own"
 
     @property
     def shares_lessons(self) -> bool:
@@ -116,34 +157,44 @@ class Options(_Strict):
         return self.scouts and self.searches and self.shares_lessons and self.concurrency > 1
 
     @property
-    def most_calls(self) -> int:
-        """For one task, if no reply is empty."""
-        if self.strategy == "resample":
-            return self.max_trials
-        return 2 * self.max_trials - (not self.shares_lessons)
+    def judges(self) -> list[Judge]:
+        """Each with its model."""
+        model = self.model_for("judge")
+        return [
+            Judge(model=one.model or model, persona=one.persona) for one in self.panel or [Judge()]
+        ]
 
     @property
     def models(self) -> set[str]:
-        return {self.model_for("actor"), self.model_for("reflector")}
+        roles = {self.model, self.model_for("reflector"), self.model_for("judge")}
+        return roles | {judge.model for judge in self.panel if judge.model}
 
     def model_for(self, role: ModelRole) -> str:
-        return (self.reflector_model if role == "reflector" else None) or self.model
+        return {"reflector": self.reflector_model, "judge": self.judge_model}.get(
+            role
+        ) or self.model
 
-    def request_for(self, role: ModelRole) -> dict[str, JsonValue]:
+    def request_for(self, role: ModelRole) -> dict[str, Any]:
         """A role's chat request, short of its messages."""
-        own = self.actor if role == "actor" else self.reflector
+        own: RoleOptions = getattr(self, role)
         shared = {"model": self.model_for(role), "temperature": self.temperature, "seed": self.seed}
-        if self.strategy == "resample" and self.temperature is None:
-            # Some servers are greedy by default, and would give the same answer every time.
-            shared["temperature"] = _RESAMPLING_TEMPERATURE
         fields = shared | own.model_dump(exclude_none=True, exclude={"extra"}) | own.extra
         return {name: value for name, value in fields.items() if value is not None}
 
-    def with_checks(self, task: Task) -> Task:
-        """The task, given the batch's checks where it has none of its own."""
+    def language_for(self, text: str) -> Language:
+        return self.language or ("zh" if is_chinese(text) else "en")
+
+    def completed(self, task: Task) -> Task:
+        """The task, given the batch's checks and tools where it has none of its own."""
+        if self.preset:
+            # The paper's loop sees only its own tests, so the task's are the score.
+            task = task.model_copy(
+                update={"check": None, "hidden_check": task.hidden_check or task.check}
+            )
         return task.model_copy(
             update={
                 "check": task.check or self.check,
                 "hidden_check": task.hidden_check or self.hidden_check,
+                "tools": self.tools if task.tools is None else task.tools,
             }
         )

@@ -6,8 +6,22 @@ from pydantic import BaseModel, ConfigDict, JsonValue
 
 from reflexq.pipelines.text import strip_reasoning
 
-Status = Literal["passed", "failed", "error", "cancelled", "pending"]
-StopReason = Literal["passed", "max_trials", "error", "cancelled"]
+Status = Literal["passed", "failed", "error", "cancelled", "pending", "waiting"]
+StopReason = Literal[
+    "passed",
+    "max_trials",
+    "no_progress",
+    "repeated_answer",
+    "max_task_tokens",
+    "max_task_seconds",
+    "rejected",
+    "error",
+    "cancelled",
+]
+Role = Literal["actor", "evaluator", "reflector"]
+Access = Literal["shared", "read_only", "private"]
+Halt = Literal["max_steps", "circling", "budget"]
+WeakReason = Literal["no_tests", "self_written_tests", "critic", "timeout"]
 
 
 class Record(BaseModel):
@@ -30,10 +44,24 @@ class Usage(Record):
         return self.input_tokens + self.output_tokens
 
 
+class ToolCall(Record):
+    """A model's request to use a tool."""
+
+    name: str
+    arguments: str = "{}"
+    """JSON as the model wrote it, and so perhaps malformed."""
+    id: str = ""
+
+    def as_sent(self) -> dict[str, JsonValue]:
+        function: JsonValue = {"name": self.name, "arguments": self.arguments}
+        return {"id": self.id, "type": "function", "function": function}
+
+
 class Reply(Record):
     """What one model call returned."""
 
     text: str
+    tool_calls: list[ToolCall] = []
     cut_off: bool = False
     input_tokens: int = 0
     output_tokens: int = 0
@@ -45,7 +73,7 @@ class Reply(Record):
     @property
     def is_empty(self) -> bool:
         """Nothing came, and not because the token limit was reached: worth asking again."""
-        return not self.answer and not self.cut_off
+        return not (self.answer or self.tool_calls or self.cut_off)
 
 
 class Example(Record):
@@ -55,6 +83,51 @@ class Example(Record):
     answer: str
 
 
+class Action(Record):
+    """One step of an agent's trajectory."""
+
+    thought: str = ""
+    tool: str
+    input: str
+    observation: str
+
+
+class Opinion(Record):
+    """What one judge said. One that abstained has neither `passed` nor `score`."""
+
+    judge: str
+    passed: bool | None = None
+    score: float | None = None
+    """From 0 to 1."""
+    feedback: str = ""
+    failed_criteria: list[str] = []
+    improvements: list[str] = []
+
+
+class Review(Record):
+    """What a person decided at the gate, or what was decided when none came in time."""
+
+    decision: Literal["approved", "edited", "rejected", "upheld"]
+    comment: str = ""
+    timed_out: bool = False
+    checks_passed: bool
+    """What the checks had said of the answer that was reviewed."""
+
+
+class Version(Record):
+    value: JsonValue
+    role: Role
+    trial: int
+
+
+class Entry(Record):
+    """One key of a workspace."""
+
+    access: Access
+    owner: Role
+    versions: list[Version] = []
+
+
 class Trial(Record):
     """One attempt. The actor, the evaluator and the reflector each fill in their part."""
 
@@ -62,7 +135,10 @@ class Trial(Record):
     cut_off: bool = False
     """The answer ended at the token limit."""
     tokens: int = 0
-    """What the actor's calls took. The rest of a task's usage is the reflector's."""
+    """What the actor's calls took. The rest of a task's usage is the judges' and reflector's."""
+    actions: list[Action] = []
+    halted: Halt | None = None
+    """Why the agent was told to stop using tools and answer."""
     lessons: list[str] = []
     """Ids of the shared lessons that the actor was shown."""
     examples: list[str] = []
@@ -82,7 +158,12 @@ class Trial(Record):
     feedback: str | None = None
     value: JsonValue = None
     weak: bool = False
-    """The pass shows only that the code ran."""
+    """The pass rests on too little to be evidence for a lesson."""
+    weak_reason: WeakReason | None = None
+    opinions: list[Opinion] = []
+    split: bool = False
+    """The judges of a panel disagreed."""
+    review: Review | None = None
 
     reflection: str | None = None
     learned: list[str] = []
@@ -96,12 +177,21 @@ class Run(Record):
     hidden_passed: bool | None = None
     hidden_error: str | None = None
     error: str | None = None
+    workspace: dict[str, Entry] = {}
+    tokens: int = 0
+    seconds: float = 0
+    """Spent in its steps, and not in waiting for them or for a person."""
 
     @property
     def best(self) -> Trial | None:
         """The checked trial with the highest score; among equals, the latest."""
         checked = [trial for trial in reversed(self.trials) if trial.passed is not None]
-        return max(checked, key=lambda trial: (trial.passed, trial.score), default=None)
+        return max(checked, key=lambda trial: (trial.passed, trial.score or 0), default=None)
+
+    def up_to_best(self) -> Self:
+        best = self.best
+        last = max(place for place, trial in enumerate(self.trials) if trial is best)
+        return self.replacing(trials=self.trials[: last + 1])
 
     def with_trial(self, trial: Trial) -> Self:
         return self.replacing(trials=[*self.trials, trial])
@@ -119,6 +209,8 @@ class Result(Record):
     answer: str | None
     value: JsonValue
     score: float | None
+    weak_reason: WeakReason | None
+    """What a pass rests on, if that is less than a real check."""
     hidden_passed: bool | None
     hidden_error: str | None
     """Why the hidden check gave no verdict."""
@@ -126,6 +218,7 @@ class Result(Record):
     error: str | None
     metadata: dict[str, JsonValue]
     trials: list[Trial]
+    workspace: dict[str, Entry]
     usage: Usage
 
     @property

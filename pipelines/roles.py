@@ -1,103 +1,62 @@
 """What the actor, the evaluator and the reflector do, apart from where and when they do it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from reflexq.pipelines.checks import CheckContext, run_checks
-from reflexq.pipelines.errors import TaskFault
-from reflexq.pipelines.options import Options
-from reflexq.pipelines.prompts import Message, render
-from reflexq.pipelines.records import Example, Reply, Run, Trial
+from pydantic import JsonValue
+
+from reflexq.pipelines.checks import asks_model, run_checks
+from reflexq.pipelines.context import Context
+from reflexq.pipelines.gate import Decision, decided
+from reflexq.pipelines.prompts import render
+from reflexq.pipelines.records import Run, Trial
 from reflexq.pipelines.reflection import Reflection, read_reflection
-from reflexq.pipelines.task import Task, as_list
-
-Ask = Callable[[list[Message]], Reply]
-
-
-def actor_prompt(
-    task: Task, run: Run, options: Options, lessons: Sequence[str], examples: Sequence[Example] = ()
-) -> list[Message]:
-    previous = run.trials[-1] if run.trials and options.strategy != "resample" else None
-    messages = render(
-        "actor",
-        options,
-        task=_visible(task),
-        lessons=lessons,
-        examples=examples,
-        previous=previous,
-        reflections=_latest_reflections(run, options),
-    )
-    if task.system and messages[0]["role"] != "system":
-        messages.insert(0, {"role": "system", "content": task.system})
-    return messages
+from reflexq.pipelines.strategies import Strategy, strategy_of
+from reflexq.pipelines.task import as_list
+from reflexq.pipelines.text import well_formed
+from reflexq.pipelines.tools import run_hooks
 
 
-def reflector_prompt(task: Task, run: Run, options: Options) -> list[Message]:
-    *earlier, trial = run.trials
-    return render(
-        "contrast" if trial.passed else "reflector",
-        options,
-        task=_visible(task),
-        trial=trial,
-        earlier=earlier,
-        stuck=_is_stuck(run),
-        reflections=_latest_reflections(run, options),
-    )
+def act(context: Context) -> Trial:
+    run_hooks("setup", context)
+    made = strategy_of(context.options).act(context)
+    trial = made if isinstance(made, Trial) else Trial(answer=well_formed(made))
+    return trial.replacing(tokens=context.tokens)
 
 
-def act(
-    task: Task,
-    run: Run,
-    options: Options,
-    lessons: Sequence[str],
-    ask: Ask,
-    examples: Sequence[Example] = (),
-) -> Trial:
-    reply = ask(actor_prompt(task, run, options, lessons, examples))
-    if reply.is_empty:
-        raise TaskFault("The model's replies were empty each time it was asked.")
-    return Trial(answer=reply.answer, cut_off=reply.cut_off)
-
-
-def evaluate(task: Task, run: Run, context: CheckContext) -> Run:
-    trial = run.trials[-1]
-    verdict = run_checks(as_list(task.check), task, trial.answer, context)
-    if trial.cut_off and not verdict.passed:
+def evaluate(context: Context) -> Run:
+    verdict = strategy_of(context.options).evaluate(context)
+    run_hooks("reset", context)
+    if context.trials[-1].cut_off and not verdict.passed:
         feedback = f"{verdict.feedback} The answer was cut off at the token limit: be briefer."
         verdict = verdict.model_copy(update={"feedback": feedback})
-    return run.amending(**dict(verdict))
+    return context.run.amending(**dict(verdict))
 
 
-def reflect(task: Task, run: Run, options: Options, ask: Ask) -> Reflection:
-    reply = ask(reflector_prompt(task, run, options))
-    return read_reflection(reply.answer, reply.cut_off)
+def review(context: Context, decision: Decision) -> Run:
+    value: JsonValue = None
+    free = [check for check in as_list(context.task.check) if not asks_model([check])]
+    if decision.decision == "edited" and free:
+        # The person has the last word. The checks only take the value out of their answer.
+        value = run_checks(free, decision.answer, context).value
+    return decided(context.run, decision, context.options, value)
 
 
-def sum_up(lessons: Sequence[str], options: Options, ask: Ask) -> str | None:
+def reflect(context: Context) -> Reflection:
+    """Every strategy learns from a fix in the same way."""
+    strategy = Strategy() if context.trials[-1].passed else strategy_of(context.options)
+    made = strategy.reflect(context)
+    return made if isinstance(made, Reflection) else Reflection(well_formed(made), [])
+
+
+def sum_up(lessons: Sequence[str], context: Context) -> str | None:
     """One principle behind related lessons."""
-    reply = ask(render("principle", options, lessons=lessons))
+    language = context.options.language_for(" ".join(lessons))
+    reply = context.ask(render("principle", context.options, language, lessons=lessons))
     found = read_reflection(reply.answer, reply.cut_off).lessons
     return found[0] if found else None
 
 
-def check_hidden(task: Task, run: Run, context: CheckContext) -> Run:
-    best = run.best
-    assert best is not None, "the loop checks a trial before it asks for the hidden check"
-    verdict = run_checks(as_list(task.hidden_check), task, best.answer, context)
-    return run.replacing(hidden_passed=verdict.passed)
-
-
-def _visible(task: Task) -> dict[str, object]:
-    """What a template may see of a task. Its checks hold the answers, so they are left out."""
-    return {"id": task.id, "prompt": task.prompt, "system": task.system, "metadata": task.metadata}
-
-
-def _is_stuck(run: Run) -> bool:
-    """The same failure has come back, or three trials have brought no better score."""
-    *earlier, trial = run.trials
-    repeats = any(before.feedback == trial.feedback for before in earlier)
-    return repeats or (len(earlier) >= 2 and (trial.score or 0) <= (earlier[-2].score or 0))
-
-
-def _latest_reflections(run: Run, options: Options) -> list[str]:
-    distinct = dict.fromkeys(trial.reflection for trial in reversed(run.trials))
-    return [text for text in distinct if text][: options.max_reflections][::-1]
+def check_hidden(context: Context) -> bool:
+    """Given a run that ends with its best trial."""
+    checks = as_list(context.task.hidden_check)
+    return run_checks(checks, context.trials[-1].answer, context).passed

@@ -2,10 +2,15 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
+
+from reflexq.pipelines.records import Opinion, WeakReason
 
 CheckSpec = dict[str, Any]
 """A check as it crosses the broker: its `type` and that type's JSON arguments."""
+
+Tools = list[str | dict[str, Any]]
+"""Each is a tool's name, or its `type` and that type's JSON arguments."""
 
 
 def as_list(checks: CheckSpec | list[CheckSpec] | None) -> list[CheckSpec]:
@@ -28,6 +33,9 @@ class Task(BaseModel):
     check: CheckSpec | list[CheckSpec] | None = None
     hidden_check: CheckSpec | list[CheckSpec] | None = None
     metadata: dict[str, JsonValue] = {}
+    tools: Tools | None = None
+    images: list[str] = []
+    workspace: dict[str, JsonValue] = {}
 
     @field_validator("prompt")
     @classmethod
@@ -56,10 +64,20 @@ class Verdict(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     passed: bool
-    score: Annotated[float, Field(ge=0, le=1)]
+    score: Annotated[float, Field(ge=0, le=1)] = 0
+    """Unless given, 1 for a pass and 0 for a failure."""
     feedback: str = ""
     """Why it failed, for the model to learn from. Never quotes a reference answer."""
     value: JsonValue = None
     """What the check took from the answer: the parsed JSON, the code, the number."""
     weak: bool = False
-    """The pass shows only that the code ran, so it is no evidence for a lesson."""
+    """The pass rests on too little to be evidence for a lesson."""
+    weak_reason: WeakReason | None = None
+    opinions: list[Opinion] = []
+    split: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _scored(cls, fields: object) -> object:
+        is_pass = isinstance(fields, dict) and fields.get("passed") is True
+        return {"score": 1, **fields} if is_pass and isinstance(fields, dict) else fields

@@ -5,6 +5,8 @@ Sandboxed processes import this, so it may use only the standard library.
 
 import re
 
+HAN = "\u3400-\u9fff"
+
 _THOUGHT = re.compile(
     r"\A\s*<(think|thinking|reasoning)>.*?(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE
 )
@@ -36,3 +38,12 @@ def shorten(text: str, limit: int) -> str:
 def estimated_tokens(text: str) -> int:
     """Four bytes a token: near enough for a budget, in English and in Chinese."""
     return -(-len(text.encode(errors="replace")) // 4)
+
+
+def is_chinese(text: str) -> bool:
+    """Whether it is written in Chinese, and does not just quote some. Code does not count."""
+    prose = re.sub(r"```.*?(?:```|\Z)", " ", text[:20_000], flags=re.DOTALL)
+    words = re.findall(rf"[{HAN}\u3040-\u30ff]|[^\W\d_{HAN}]+", prose)
+    han = [word for word in words if "\u3400" <= word[0] <= "\u9fff"]
+    is_japanese = re.search("[\u3041-\u30fa]", prose)
+    return bool(han) and not is_japanese and (words[0] == han[0] or len(han) > 0.6 * len(words))

@@ -12,9 +12,12 @@ if TYPE_CHECKING:
     from reflexq.memory.lesson import Lesson
     from reflexq.memory.withholding import Recall
     from reflexq.namespace import Memory
-    from reflexq.pipelines.errors import InputError, ReflexqError
+    from reflexq.pipelines.context import Context
+    from reflexq.pipelines.errors import InputError, ReflexqError, Unavailable
+    from reflexq.pipelines.extending import check, loader, strategy, tool
     from reflexq.pipelines.records import Result, Trial, Usage
-    from reflexq.pipelines.task import Task
+    from reflexq.pipelines.strategies import Strategy
+    from reflexq.pipelines.task import Task, Verdict
     from reflexq.workers.status import BatchStatus
 
 __all__ = [
@@ -22,15 +25,23 @@ __all__ = [
     "BatchPaused",
     "BatchStatus",
     "Client",
+    "Context",
     "InputError",
     "Lesson",
     "Memory",
     "Recall",
     "ReflexqError",
     "Result",
+    "Strategy",
     "Task",
     "Trial",
+    "Unavailable",
     "Usage",
+    "Verdict",
+    "check",
+    "loader",
+    "strategy",
+    "tool",
 ]
 
 # Lowest layer first, so that asking for a name loads no more than its own layer.
@@ -38,6 +49,8 @@ _HOMES = (
     "pipelines.errors",
     "pipelines.task",
     "pipelines.records",
+    "pipelines.context",
+    "pipelines.extending",
     "memory.withholding",
     "workers.status",
     "batch",

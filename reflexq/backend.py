@@ -9,9 +9,10 @@ from reflexq.local_model.prepare import prepare
 from reflexq.memory.chroma import Chroma
 from reflexq.memory.embedder import Embedder, fetch_embedder
 from reflexq.memory.index import Index
+from reflexq.pipelines.context import Host
 from reflexq.pipelines.errors import InputError, ReflexqError
 from reflexq.pipelines.options import Options, is_local
-from reflexq.pipelines.roles import Ask
+from reflexq.pipelines.plugins import load_plugins
 from reflexq.pipelines.sandbox import isolation
 from reflexq.stack.hold import Hold
 from reflexq.stack.processes import local_source
@@ -29,6 +30,7 @@ class Backend:
     """Starts nothing until it is needed, and for reading needs only Redis."""
 
     def __init__(self, settings: Settings, *, lasting: bool = False) -> None:
+        load_plugins(settings.plugins)
         self.settings = settings
         self._lasting = lasting
         self._hold: Hold | None = None
@@ -90,19 +92,17 @@ class Backend:
             raise InputError("This needs Chroma. Set REFLEXQ_CHROMA_URL.")
         return self.settings.chroma_url
 
-    def ask_reflector(self, options: Options) -> Ask:
+    def reflector(self, options: Options) -> Host:
         """For single calls from this process, outside any batch."""
         from reflexq.pipelines.endpoint import Endpoint  # The SDK takes half a second to import.
 
-        model, request = options.model_for("reflector"), options.request_for("reflector")
+        model = options.model_for("reflector")
         if is_local(model):
             prepare(local_source(model), self.settings.models)
             endpoint = Endpoint(**self.hold.serve_model(model))
         else:
             endpoint = Endpoint(options.base_url or OPENAI_URL, self.settings.key)
-        return lambda messages: endpoint.complete(
-            {**request, "messages": messages}, options.call_timeout
-        )
+        return Host(send=lambda request: endpoint.complete(request, options.call_timeout))
 
     def will_outlast_us(self, options: Options) -> bool:
         """Whether a batch would go on if this process ended."""
@@ -157,7 +157,12 @@ class Backend:
     def _stack_settings(self) -> dict[str, Any]:
         """A running stack keeps the settings of whoever started it."""
         running: dict[str, Any] = self.hold.describe()["settings"]
-        for name in sorted(running.keys() & self.settings.model_fields_set):
+        if missing := [one for one in self.settings.plugins if one not in running["plugins"]]:
+            raise InputError(
+                f"The local stack is already running without the plugin {missing[0]}. "
+                "Stop it first, or use another REFLEXQ_HOME."
+            )
+        for name in sorted(running.keys() & self.settings.model_fields_set - {"plugins"}):
             if running[name] != getattr(self.settings, name):
                 raise InputError(
                     f"The local stack is already running with REFLEXQ_{name.upper()}="

@@ -6,19 +6,25 @@ from typing import Any
 
 from reflexq.backend import Backend
 from reflexq.batch_options import for_resumed_batch, given_options
-from reflexq.pipelines.errors import ReflexqError
+from reflexq.pipelines.checks.base import presentable
+from reflexq.pipelines.errors import InputError, ReflexqError
+from reflexq.pipelines.gate import Decision
 from reflexq.pipelines.records import Result
+from reflexq.pipelines.validation import storable, validate
 from reflexq.workers.connection import explaining_redis
 from reflexq.workers.status import UNATTENDED, BatchStatus
 
 _PAGE = 500
+
+Reviewed = Result | str | int
+"""A task's id or, so that no answer is decided on unseen, the result that was looked at."""
 
 
 class BatchPaused(ReflexqError):
     """No more results will come until the batch is resumed. `status.reason` says why."""
 
     def __init__(self, status: BatchStatus) -> None:
-        super().__init__(f'Batch "{status.id}" is paused. {status.reason}')
+        super().__init__(f'Batch "{status.id}" is {status.state}. {status.reason}')
         self.status = status
 
 
@@ -37,7 +43,7 @@ class Batch:
         return self._backend.ledger.status(self.id)
 
     def wait(self, timeout: float | None = None) -> BatchStatus:
-        """Block until the batch has finished, paused or been cancelled.
+        """Block until the batch has finished, paused or been cancelled, or needs a person.
 
         After `timeout` seconds, raises `TimeoutError` and leaves the batch running.
         """
@@ -46,7 +52,7 @@ class Batch:
     def as_completed(self, timeout: float | None = None) -> Iterator[Result]:
         """Yield each task's result once, as it ends, starting with those that already have.
 
-        Raises `BatchPaused` if the batch pauses, and `TimeoutError` as `wait` does.
+        Raises `BatchPaused` if it pauses or needs a person, and `TimeoutError` as `wait` does.
         """
         seen = 0
         for status in watch(self._backend, self.id, timeout):
@@ -55,7 +61,7 @@ class Batch:
                 yield from results
             if status.settled:
                 break
-        if status.state == "paused":
+        if status.state in ("paused", "waiting"):
             raise BatchPaused(status)
         if status.state == "cancelled":
             yield from (result for result in self.iter_results() if result.status == "cancelled")
@@ -76,6 +82,27 @@ class Batch:
         return ledger.results(self.id, [ledger.row_of(self.id, str(task_id))])[0]
 
     @explaining_redis()
+    def waiting(self) -> list[Result]:
+        """The tasks that wait for a person, oldest first. The person decides on each `answer`."""
+        rows = self._backend.ledger.waiting_rows(self.id)
+        pages = (self._results(rows[start : start + _PAGE]) for start in range(0, len(rows), _PAGE))
+        return [result for page in pages for result in page if result.status == "waiting"]
+
+    def approve(self, task: Reviewed, comment: str = "") -> None:
+        """Pass a waiting task's answer, whatever the checks said."""
+        self._decide(task, decision="approved", comment=comment)
+
+    def edit(self, task: Reviewed, answer: str, comment: str = "") -> None:
+        """Pass a waiting task with this answer in place of the model's."""
+        if isinstance(answer, str) and not answer.strip():
+            raise InputError("The edited answer is empty.")
+        self._decide(task, decision="edited", answer=answer, comment=comment)
+
+    def reject(self, task: Reviewed, comment: str = "") -> None:
+        """A comment is the feedback for one more trial. Without one, the task fails."""
+        self._decide(task, decision="rejected", comment=comment)
+
+    @explaining_redis()
     def cancel(self) -> None:
         """Stop for good. Finished tasks keep their results, and the rest become `cancelled`."""
         self._backend.ledger.cancel(self.id)
@@ -91,10 +118,21 @@ class Batch:
         backend, status = self._backend, self.status()
         given = given_options(options, backend.settings)
         resumed = for_resumed_batch(backend.ledger.options(self.id), given, status)
-        if status.state in ("running", "paused"):
+        if status.state in ("running", "paused", "waiting"):
             backend.prepare(resumed)
             backend.serve(self.id, resumed, given.base_url)
             backend.ledger.resume(self.id, resumed)
+
+    @explaining_redis()
+    def _decide(self, task: Reviewed, **fields: object) -> None:
+        storable(fields)
+        decision, ledger = validate(Decision, fields, noun="argument"), self._backend.ledger
+        decision = decision.replacing(comment=presentable(decision.comment.strip()))
+        seen = task if isinstance(task, Result) else self.result(task)
+        if not ledger.decide(self.id, ledger.row_of(self.id, seen.id), len(seen.trials), decision):
+            now = self.result(seen.id).status
+            why = "has a newer answer" if now == "waiting" else f"is not waiting, but {now}"
+            raise InputError(f'The task "{seen.id}" {why}. Nothing was changed.')
 
     @explaining_redis()
     def _finished_after(self, seen: int) -> list[Result]:

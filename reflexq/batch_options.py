@@ -1,23 +1,41 @@
 """Works out a batch's options from what the user gave, the environment and any stored batch."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, get_args
 
 from reflexq.pipelines.checks import parse_checks
 from reflexq.pipelines.errors import InputError, did_you_mean
 from reflexq.pipelines.options import LOCAL, Options, TemplateName, is_local
+from reflexq.pipelines.presets import with_defaults
 from reflexq.pipelines.prompts import default_template
+from reflexq.pipelines.tools import parse_tools
 from reflexq.pipelines.validation import storable, validate
 from reflexq.workers.settings import OPENAI_URL, Settings
 from reflexq.workers.status import BatchStatus
 
-_TEMPLATES: tuple[TemplateName, ...] = get_args(TemplateName)
+_TEMPLATES = [f"{folder}{name}" for folder in ("", "zh/") for name in get_args(TemplateName)]
+PARSERS: dict[str, Callable[[Any, Path | None], object]] = {
+    "check": parse_checks,
+    "hidden_check": parse_checks,
+    "tools": parse_tools,
+}
+"""For the options that hold components, whose paths are relative to a folder."""
 # These say how the work gets done and not what the work is, so a resumed batch may change them.
 _ADJUSTABLE = {"base_url", "concurrency", "max_batch_tokens", "call_timeout", "outage_timeout"}
 # What goes into a request besides the model and the prompt.
-_REQUEST = {"reflector_model", "temperature", "seed", "actor", "reflector"}
+_REQUEST = {
+    "reflector_model",
+    "temperature",
+    "seed",
+    "actor",
+    "reflector",
+    "judge",
+    "judge_model",
+    "panel",
+    "tool_protocol",
+}
 
 
 def given_options(given: Mapping[str, Any], settings: Settings) -> Options:
@@ -30,13 +48,18 @@ def given_options(given: Mapping[str, Any], settings: Settings) -> Options:
     options = validate(Options, fields, noun="option")
     _check_templates(options)
     settled: dict[str, object] = {}
-    for name in options.model_fields_set & {"check", "hidden_check"}:
+    for name in options.model_fields_set & PARSERS.keys():
         try:
-            settled[name] = parse_checks(getattr(options, name))
+            settled[name] = PARSERS[name](getattr(options, name), None)
         except InputError as error:
             raise InputError(f'option "{name}": {error}') from None
-    for name in options.model_fields_set & {"model", "reflector_model"}:
+    for name in options.model_fields_set & {"model", "reflector_model", "judge_model"}:
         settled[name] = _with_absolute_folder(getattr(options, name))
+    if options.panel:
+        settled["panel"] = [
+            one.model_copy(update={"model": one.model and _with_absolute_folder(one.model)})
+            for one in options.panel
+        ]
     options = options.model_copy(update=settled)
     storable(options.model_dump())
     return options
@@ -48,6 +71,7 @@ def for_new_batch(given: Options, settings: Settings) -> Options:
             "A key or a base URL is set, so say which model to call there with --model. "
             f'Or give "--model {LOCAL}" to run one on this machine.'
         )
+    _check_gate(given)
     base_url = given.base_url
     remote = [model for model in given.models if not is_local(model)]
     # Workers elsewhere have a URL and a key of their own. The local stack has only ours.
@@ -58,14 +82,15 @@ def for_new_batch(given: Options, settings: Settings) -> Options:
                 f'--base-url, or run it on this machine as "{LOCAL}:{remote[0]}".'
             )
         base_url = OPENAI_URL
-    templates = {name: given.templates.get(name) or default_template(name) for name in _TEMPLATES}
-    return given.model_copy(update={"base_url": base_url, "templates": templates})
+    defaults = {key: default_template(key) for key in _TEMPLATES}
+    templates = _overridden(defaults, given.templates)
+    return with_defaults(given).model_copy(update={"base_url": base_url, "templates": templates})
 
 
 def for_resumed_batch(stored: Options, given: Options, status: BatchStatus) -> Options:
     """Until the first reply anything may change, so that a misspelt model can be put right."""
     changes = {name: getattr(given, name) for name in given.model_fields_set}
-    changes["templates"] = stored.templates | given.templates
+    changes["templates"] = _overridden(stored.templates, given.templates)
     free = _ADJUSTABLE | ({"model", "templates", *_REQUEST} if status.cause == "options" else set())
     refused = [
         name
@@ -87,9 +112,25 @@ def restated(given: Options, status: BatchStatus) -> Options:
     return given.model_copy(update={name: getattr(given, name) for name in _REQUEST})
 
 
+def _overridden(templates: dict[str, str], given: dict[str, str]) -> dict[str, str]:
+    """A user's template serves every language that they give no other for."""
+    kept = {key: text for key, text in templates.items() if key.removeprefix("zh/") not in given}
+    return kept | given
+
+
+def _check_gate(given: Options) -> None:
+    if given.gate == "split" and len(given.panel) < 2:
+        raise InputError('The gate "split" needs a panel of at least two judges.')
+    if given.gate is None and given.model_fields_set & {"gate_timeout", "gate_default"}:
+        raise InputError('There is no gate to time out. Give "gate" as well.')
+
+
 def _read_templates(folder: Path) -> dict[str, str]:
     try:
-        found = {path.stem: path.read_text("utf-8-sig") for path in sorted(folder.glob("*.j2"))}
+        found = {
+            path.relative_to(folder).with_suffix("").as_posix(): path.read_text("utf-8-sig")
+            for path in sorted([*folder.glob("*.j2"), *folder.glob("zh/*.j2")])
+        }
     except (OSError, UnicodeError) as error:
         raise InputError(f"Cannot read the templates in {folder}: {error}") from None
     if not found:
@@ -101,7 +142,8 @@ def _check_templates(options: Options) -> None:
     for name, source in options.templates.items():
         if name not in _TEMPLATES:
             hint = did_you_mean(name, _TEMPLATES)
-            raise InputError(f'unknown template "{name}".{hint} Known: {", ".join(_TEMPLATES)}.')
+            known = f"{', '.join(get_args(TemplateName))}, and each of them under zh/"
+            raise InputError(f'unknown template "{name}".{hint} Known: {known}.')
         if not source.strip():
             raise InputError(f"The {name} template is empty.")
 

@@ -47,6 +47,7 @@ class Reply:
     input_tokens: int
     output_tokens: int
     finish_reason: str = "stop"
+    tool_calls: list[dict[str, Any]] | None = None
 
 
 @dataclass(frozen=True)
@@ -221,7 +222,9 @@ def _is_message(value: object) -> bool:
 
 
 def _completion(request: Request, reply: Reply) -> dict[str, object]:
-    message = {"role": "assistant", "content": reply.text}
+    message: dict[str, object] = {"role": "assistant", "content": reply.text}
+    if reply.tool_calls:
+        message |= {"content": reply.text or None, "tool_calls": reply.tool_calls}
     return {
         "id": f"chatcmpl-{uuid.uuid4().hex}",
         "object": "chat.completion",

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Sequence
 from typing import Any, Self
 
 from reflexq.backend import Backend
@@ -20,12 +21,17 @@ class Client:
 
     It uses the Redis at `redis_url` or REFLEXQ_REDIS_URL. With neither, it starts or joins the
     local stack under `home` or REFLEXQ_HOME, and holds it until `close` or the end of this process.
+    `plugins` stands in for REFLEXQ_PLUGINS.
     """
 
     def __init__(
-        self, *, redis_url: str | None = None, home: str | os.PathLike[str] | None = None
+        self,
+        *,
+        redis_url: str | None = None,
+        home: str | os.PathLike[str] | None = None,
+        plugins: Sequence[str | os.PathLike[str]] | None = None,
     ) -> None:
-        self._backend = Backend(load_settings(redis_url=redis_url, home=home))
+        self._backend = Backend(load_settings(redis_url=redis_url, home=home, plugins=plugins))
 
     @explaining_redis()
     def submit(

@@ -22,6 +22,7 @@ from reflexq.memory.recall import Match, matches, recall_regardless, recall_rele
 from reflexq.memory.store import LessonStore
 from reflexq.memory.withholding import Recall, withhold
 from reflexq.pipelines import roles
+from reflexq.pipelines.context import Context
 from reflexq.pipelines.errors import InputError, ReflexqError
 from reflexq.pipelines.names import check_name
 from reflexq.pipelines.options import Options
@@ -148,7 +149,7 @@ class Memory:
         settled = for_new_batch(self._options(options), self._backend.settings)
 
         def sum_up(lessons: list[str]) -> str | None:
-            return roles.sum_up(lessons, settled, self._backend.ask_reflector(settled))
+            return roles.sum_up(lessons, self._reflecting(lessons[0], Run(), settled))
 
         return list(consolidate(self._store, self._backend.index.embedder, sum_up))
 
@@ -198,13 +199,17 @@ class Memory:
         drawn: list[str] = []
         if not passed or (failed_answer is not None and given.contrast):
             settled = for_new_batch(given, self._backend.settings)
-            ask = self._backend.ask_reflector(settled)
-            drawn = roles.reflect(Task(prompt=task), run, settled, ask).lessons
+            drawn = roles.reflect(self._reflecting(task, run, settled)).lessons
         store.study([task])
         share_example(store, run, source, given)
         learned = share_lessons(store, drawn, run, source) if drawn else []
         store.raise_counts([*credit(run), *credit_to_learned(run, learned)])
         return list(store.get(learned).values())
+
+    def _reflecting(self, task: str, run: Run, options: Options) -> Context:
+        return Context(
+            Task(prompt=task), options, run, "reflector", self._backend.reflector(options)
+        )
 
     def _options(self, given: dict[str, Any]) -> Options:
         if given.get("namespace", self.namespace) != self.namespace:

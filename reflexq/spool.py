@@ -11,10 +11,13 @@ from typing import Any
 from reflexq.jsonl import Faults, Line, read_lines
 from reflexq.pipelines.checks import parse_checks, runs_code, uses_reference
 from reflexq.pipelines.errors import InputError, TaskFault
-from reflexq.pipelines.options import Options
-from reflexq.pipelines.records import Example, Run, Trial
-from reflexq.pipelines.roles import actor_prompt, reflector_prompt
+from reflexq.pipelines.images import check_image
+from reflexq.pipelines.options import Options, is_local
+from reflexq.pipelines.presets import with_defaults
+from reflexq.pipelines.rehearsal import rehearse
+from reflexq.pipelines.strategies import strategy_of
 from reflexq.pipelines.task import Task, as_list
+from reflexq.pipelines.tools import parse_tools, tools_run_code
 from reflexq.pipelines.validation import storable, validate
 from reflexq.workers.ledger import Manifest
 
@@ -28,7 +31,9 @@ class Spool:
     def __init__(self, tasks: Tasks, options: Options, limit: int | None = None) -> None:
         self.runs_code = False
         self._uses_reference = False
-        self._options = options
+        self.most_calls = 0
+        """For any one task."""
+        self._options = with_defaults(options)
         self._hash = hashlib.sha256()
         self._total = 0
         self._folder = Path(tasks).parent if isinstance(tasks, str | os.PathLike) else None
@@ -89,8 +94,13 @@ class Spool:
             )
         except InputError as error:
             raise InputError(f"hidden_check: {error}") from None
+        if task.images and is_local(self._options.model):
+            raise InputError("the local model cannot see images. Give a --model that can.")
+        for image in task.images:
+            check_image(image)
         return task.model_copy(
             update={
+                "tools": task.tools and parse_tools(task.tools, self._folder),
                 "id": str(number) if task.id is None else task.id,
                 "expected": None,
                 "check": parse_checks(checks, self._folder) if checks else None,
@@ -106,22 +116,16 @@ class Spool:
             query = "SELECT place FROM task WHERE id = ?"
             [first] = self._database.execute(query, (task.id,)).fetchone()
             raise InputError(f'the id "{task.id}" is already used by {first}.') from None
-        if not self._total:
-            self._rehearse(task)
+        whole = self._options.completed(task)
+        if not self._total and self._options.templates:
+            rehearse(whole, self._options)
         self._hash.update(stored.encode() + b"\n")
         self._total += 1
-        whole = self._options.with_checks(task)
-        self._uses_reference |= uses_reference(as_list(whole.check))
+        self._uses_reference = self._uses_reference or uses_reference(as_list(whole.check))
         self.runs_code |= runs_code(as_list(whole.check) + as_list(whole.hidden_check))
-
-    def _rehearse(self, task: Task) -> None:
-        """A slip in the user's template would otherwise end every task in an error."""
-        if self._options.templates:
-            failed = Run(trials=[Trial(answer="", passed=False, feedback="", reflection="A note.")])
-            actor_prompt(task, Run(), self._options, [])
-            actor_prompt(task, failed, self._options, ["A lesson."], [Example(task="", answer="")])
-            reflector_prompt(task, failed.with_trial(Trial(answer="", passed=True)), self._options)
-            reflector_prompt(task, failed, self._options)
+        self.runs_code |= tools_run_code(whole)
+        calls = strategy_of(self._options).most_calls(whole, self._options)
+        self.most_calls = max(self.most_calls, calls)
 
 
 def _rows(tasks: Tasks) -> Iterator[tuple[str, object]]:

@@ -1,15 +1,26 @@
 """A scripted stand-in for a model, to test tasks, checks and set-ups without paying for one."""
 
+import json
 import math
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 from reflexq.chat_server import ChatServer, Failure, Reply, Request
 
-__all__ = ["Failure", "Request", "ScriptedEndpoint"]
+__all__ = ["Failure", "Request", "ScriptedEndpoint", "ToolCall"]
+
+
+class ToolCall(NamedTuple):
+    """A native call of a tool. Text as `arguments` is sent as it is, to stage malformed JSON."""
+
+    name: str
+    arguments: dict[str, Any] | str
+
+
+Outcome = str | Failure | ToolCall | list[ToolCall]
 
 
 class ScriptedEndpoint:
@@ -23,7 +34,7 @@ class ScriptedEndpoint:
 
     def __init__(
         self,
-        script: str | Callable[[Request], str | Failure],
+        script: str | Callable[[Request], Outcome],
         latency: float = 0.0,
         api_key: str | None = None,
         port: int = 0,
@@ -87,9 +98,19 @@ class ScriptedEndpoint:
                 self._in_flight -= 1
 
 
-def _with_usage(request: Request, outcome: str | Failure) -> Reply | Failure:
+def _with_usage(request: Request, outcome: Outcome) -> Reply | Failure:
     if isinstance(outcome, Failure):
         return outcome
-    if not isinstance(outcome, str):
-        raise TypeError(f"A script returns a string or a Failure, not {outcome!r}.")
-    return Reply(outcome, math.ceil(len(request.text) / 4), math.ceil(len(outcome) / 4))
+    read = math.ceil(len(request.text) / 4)
+    if isinstance(outcome, str):
+        return Reply(outcome, read, math.ceil(len(outcome) / 4))
+    calls = outcome if isinstance(outcome, list) else [outcome]
+    if not all(isinstance(call, ToolCall) for call in calls):
+        raise TypeError(f"A script returns a string, a Failure or ToolCalls, not {outcome!r}.")
+    sent = [_as_sent(f"call_{len(request.messages)}_{n}", call) for n, call in enumerate(calls)]
+    return Reply("", read, math.ceil(len(json.dumps(calls)) / 4), "tool_calls", sent)
+
+
+def _as_sent(id: str, call: ToolCall) -> dict[str, Any]:
+    text = call.arguments if isinstance(call.arguments, str) else json.dumps(call.arguments)
+    return {"id": id, "type": "function", "function": {"name": call.name, "arguments": text}}

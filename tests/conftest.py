@@ -10,7 +10,7 @@ from reflexq.backend import Backend
 from reflexq.stack.redis_binary import fetch_redis
 from reflexq.workers.queues import ROLES
 from reflexq.workers.settings import load_settings
-from tests.support import CACHE
+from tests.support import CACHE, ROOT
 
 settings.register_profile(
     "seeded",
@@ -30,6 +30,7 @@ def _isolated(tmp_path_factory):
             if name.startswith(("OPENAI_", "REFLEXQ_", "FORCE_COLOR")):
                 patch.delenv(name)
         patch.setenv("REFLEXQ_HOME", str(tmp_path_factory.mktemp("home")))
+        patch.setenv("REFLEXQ_PLUGINS", str(ROOT / "tests" / "loops" / "plugin.py"))
         patch.setenv("COLUMNS", "200")
         yield
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self, cast
 
 from redis import Redis
 
+from reflexq.pipelines.errors import Interrupted
 from reflexq.pipelines.loop import Step, StepName, Stop, next_step
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Reply, Run
@@ -25,8 +26,12 @@ Increment = tuple[str, str]
 _parse_options = lru_cache(maxsize=64)(Options.model_validate_json)
 
 
-class LeaseLost(Exception):
+class LeaseLost(Interrupted):
     """The step has been given to another worker."""
+
+
+class Halted(Interrupted):
+    """The batch has been paused or cancelled, part of the way through the step."""
 
 
 class Address(NamedTuple):
@@ -58,6 +63,8 @@ class Lease:
     redis: Redis
     address: Address
     token: str
+    created: str
+    """When its batch was sealed, which tells it from any other with that id."""
     options: Options
     task: Task
     run: Run
@@ -70,11 +77,21 @@ class Lease:
         return Reply.model_validate_json(stored) if stored else None
 
     def record(self, key: str, reply: Reply) -> None:
-        call = f"reply:{key}"
-        entries = self._notes | {call: reply.model_dump_json()}
-        flat = (part for entry in entries.items() for part in entry)
-        if not self._run("record", call, reply.input_tokens, reply.output_tokens, *flat):
+        call, counts = f"reply:{key}", (reply.input_tokens, reply.output_tokens)
+        if not self._run("record", call, *counts, *self._with_notes(call, reply.model_dump_json())):
             raise LeaseLost
+
+    def kept(self, key: str) -> str | None:
+        return self.journal.get(f"result:{key}")
+
+    def keep(self, key: str, text: str) -> None:
+        if not self._run("keep", *self._with_notes(f"result:{key}", text)):
+            raise LeaseLost
+
+    def require_leave(self) -> None:
+        """A step of many calls must notice a pause, or a spent budget, between them."""
+        if not self._run("permit"):
+            raise Halted
 
     def note(self, key: str, text: str) -> None:
         """Keep something that went into a prompt. It is stored together with the reply."""
@@ -91,7 +108,8 @@ class Lease:
         else:
             ending = (step_name(following), "", "", "")
         record = run.model_dump_json(exclude_defaults=True)
-        steps = self._run("commit", record, *ending, json.dumps(list(increments)))
+        patience = ceil(self.options.gate_timeout * 1000) if self.options.gate_timeout else ""
+        steps = self._run("commit", record, *ending, json.dumps(list(increments)), patience)
         return [Address.read(*step) for step in steps]
 
     def become_scout(self, signature: str) -> None:
@@ -111,6 +129,10 @@ class Lease:
 
     def defer(self, seconds: float) -> None:
         self._run("defer", ceil(seconds * 1000))
+
+    def _with_notes(self, key: str, text: str) -> list[str]:
+        entries, self._notes = self._notes | {key: text}, {}
+        return [part for entry in entries.items() for part in entry]
 
     def _run(self, script: str, *args: str | int) -> Any:
         batch, row, _ = self.address
@@ -158,15 +180,23 @@ class Leases:
         return round(self.seconds * 1000)
 
     def _lease(
-        self, address: Address, token: str, options: str, task: str, run: str, journal: list[str]
+        self,
+        address: Address,
+        token: str,
+        created: str,
+        options: str,
+        task: str,
+        run: str,
+        journal: list[str],
     ) -> Lease:
         parsed = _parse_options(options)
         return Lease(
             self._redis,
             address,
             token,
+            created,
             parsed,
-            parsed.with_checks(Task.model_validate_json(task)),
+            parsed.completed(Task.model_validate_json(task)),
             Run.model_validate_json(run),
             dict(zip(journal[::2], journal[1::2], strict=True)),
         )

@@ -9,7 +9,8 @@ from typing import Any, Literal, NamedTuple
 from redis import Redis
 
 from reflexq.pipelines.errors import InputError, Unavailable, did_you_mean
-from reflexq.pipelines.loop import CANCELLED, FIRST_STEP, PENDING, Step, Stop, result_of
+from reflexq.pipelines.gate import Decision
+from reflexq.pipelines.loop import CANCELLED, FIRST_STEP, PENDING, WAITING, Step, Stop, result_of
 from reflexq.pipelines.names import check_batch_id
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Record, Result, Run, Status, StopReason, Usage
@@ -99,6 +100,15 @@ class Ledger:
     def cancel(self, batch: str) -> None:
         run_script(self._redis, "halt", batch, "cancelled")
 
+    def decide(self, batch: str, row: int, trial: int, decision: Decision) -> bool:
+        """False unless the run waits for a person after that very trial."""
+        step = step_name(Step("review", trial))
+        return bool(run_script(self._redis, "decide", batch, row, step, decision.model_dump_json()))
+
+    def waiting_rows(self, batch: str) -> list[int]:
+        """Those that have waited longest come first."""
+        return [int(row) for row in self._redis.zrange(batch_key(batch, "waiting"), 0, -1)]
+
     def newest(self, count: int) -> list[str]:
         return list(self._redis.zrevrange("reflexq:batches", 0, count - 1))
 
@@ -119,11 +129,13 @@ class Ledger:
         return Options.model_validate_json(self._redis.hget(batch_key(batch), "options"))
 
     def status(self, batch: str) -> BatchStatus:
-        flat, in_flight = run_script(self._redis, "status", check_batch_id(batch))
+        flat, in_flight, waiting = run_script(self._redis, "status", check_batch_id(batch))
         if not flat:
             hint = did_you_mean(batch, self.newest(1000))
             raise InputError(f'There is no batch "{batch}".{hint} `reflexq status` lists them.')
-        return BatchStatus.read(batch, dict(zip(flat[::2], flat[1::2], strict=True)), in_flight)
+        return BatchStatus.read(
+            batch, dict(zip(flat[::2], flat[1::2], strict=True)), in_flight, waiting
+        )
 
     def row_of(self, batch: str, task_id: str) -> int:
         row = self._redis.hget(batch_key(batch, "ids"), task_id.encode(errors="surrogatepass"))
@@ -141,20 +153,30 @@ class Ledger:
 
     def results(self, batch: str, rows: Sequence[int]) -> list[Result]:
         with self._redis.pipeline() as snapshot:
-            snapshot.hget(batch_key(batch), "state")
+            snapshot.hmget(batch_key(batch), "state", "options")
             snapshot.hmget(batch_key(batch, "tasks"), list(rows))
             snapshot.hmget(batch_key(batch, "outcomes"), list(rows))
             for row in rows:
                 snapshot.hgetall(batch_key(batch, f"run:{row}"))
-            state, tasks, outcomes, *runs = snapshot.execute()
-        unfinished = CANCELLED if state == "cancelled" else PENDING
-        return [_result(*stored, unfinished) for stored in zip(tasks, outcomes, runs, strict=True)]
+                snapshot.zscore(batch_key(batch, "waiting"), row)
+            (state, stored), tasks, outcomes, *runs = snapshot.execute()
+        options = Options.model_validate_json(stored)
+        stops = [
+            CANCELLED if state == "cancelled" else WAITING if since else PENDING
+            for since in runs[1::2]
+        ]
+        return [
+            _result(options, *one) for one in zip(tasks, outcomes, runs[::2], stops, strict=True)
+        ]
 
 
-def _result(task_json: str, ended: str | None, active: dict[str, str], unfinished: Stop) -> Result:
+def _result(
+    options: Options, task_json: str, ended: str | None, active: dict[str, str], unfinished: Stop
+) -> Result:
     task = Task.model_validate_json(task_json)
     if ended is None:
         run = Run.model_validate_json(active.get("record", "{}"))
-        return result_of(task, run, unfinished, Usage.model_validate(active))
+        return result_of(task, run, unfinished, Usage.model_validate(active), options)
     outcome = _Outcome.model_validate_json(ended)
-    return result_of(task, outcome.run, Stop(outcome.status, outcome.reason), outcome.usage)
+    stop = Stop(outcome.status, outcome.reason)
+    return result_of(task, outcome.run, stop, outcome.usage, options)

@@ -11,11 +11,11 @@ ROLES: tuple[Role, ...] = get_args(Role)
 # Indexing goes to the actors, since they have the embedder loaded for recall.
 JOBS: dict[Role, tuple[str, ...]] = {
     "actor": ("actor", "index"),
-    "evaluator": ("evaluator", "hidden_check"),
+    "evaluator": ("evaluator", "review", "hidden_check"),
     "reflector": ("reflector",),
 }
-# Actors and reflectors mostly wait for a model, and a thread is started only when needed.
-SLOTS: dict[Role, int] = {"actor": 256, "evaluator": 16, "reflector": 256}
+# Steps mostly wait, for a model or the sandbox, and a thread is started only when needed.
+SLOTS = 256
 
 _PRESENCE_SECONDS = 10
 

@@ -6,12 +6,13 @@ import re
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, Field, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from reflexq.memory.embedder import DEFAULT_EMBEDDER
 from reflexq.pipelines.errors import InputError
 from reflexq.pipelines.options import BaseUrl
+from reflexq.pipelines.plugins import is_file
 
 OPENAI_URL = "https://api.openai.com/v1"
 
@@ -44,6 +45,12 @@ def _absolute_if_folder(name: str) -> str:
     return str(_absolute(Path(name))) if Path(name).expanduser().is_dir() else name
 
 
+def _plugin_names(given: object) -> list[str]:
+    names = given if isinstance(given, list | tuple) else str(given).split(",")
+    stripped = (name for name in (str(name).strip() for name in names) if name)
+    return [str(_absolute(Path(name))) if is_file(name) else name for name in stripped]
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="REFLEXQ_", env_ignore_empty=True, frozen=True)
 
@@ -53,6 +60,7 @@ class Settings(BaseSettings):
     )
     chroma_url: Annotated[str, _starting_with("http://", "https://")] | None = None
     embedder: Annotated[str, AfterValidator(_absolute_if_folder)] = DEFAULT_EMBEDDER
+    plugins: Annotated[list[str], NoDecode, BeforeValidator(_plugin_names)] = []
     allow_unsandboxed: bool = False
     lease_seconds: Annotated[float, Field(ge=1)] = 15
     flower_address: str = "127.0.0.1"

@@ -53,15 +53,19 @@ class Sharing:
         gist = self._store(lease).gist_of(lease.task.prompt)
         return scout_or_step_aside(lease, *self._embedder.embed([embeddable(gist)]))
 
-    def checked(self, lease: Lease, run: Run) -> list[Increment]:
-        """Keeps a solved task as an example, and returns the evidence that the trial gave."""
+    def checked(self, lease: Lease, run: Run, tried: Run | None) -> list[Increment]:
+        """Keeps a solved run as an example, and returns the evidence of the last trial `tried`."""
         if not lease.options.shares_lessons:
             return []
         store, batch = self._store(lease), batch_key(lease.address.batch)
-        share_example(store, run, _source(lease), lease.options)
+        # An answer that came from images or tools would teach other tasks to guess.
+        if not (lease.task.images or any(trial.actions for trial in run.trials)):
+            share_example(store, run, _source(lease), lease.options)
+        if tried is None:
+            return []
         return [
-            *((store.key(lesson), count) for lesson, count in credit(run)),
-            *((batch, RECALL_FIELDS[count]) for count in credit_to_recall(run)),
+            *((store.key(lesson), count) for lesson, count in credit(tried)),
+            *((batch, RECALL_FIELDS[count]) for count in credit_to_recall(tried)),
         ]
 
     def reflected(self, lease: Lease, texts: list[str]) -> tuple[list[str], list[Increment]]:

@@ -21,9 +21,14 @@ def tallies(run: Run, stop: Stop) -> Iterator[str]:
     """The counters that a finished task raises by one."""
     yield stop.status
     if stop.status == "passed":
-        yield f"passed:{len(run.trials)}"
-        if run.trials[-1].weak:
+        trial = run.trials[-1]
+        review = trial.review
+        is_overruled = review and (review.decision == "edited" or not review.checks_passed)
+        yield "passed_at_gate" if is_overruled else f"passed:{len(run.trials)}"
+        if trial.weak:
             yield "weak"
+        if trial.weak_reason == "self_written_tests":
+            yield "self_tested"
     if run.hidden_passed is not None:
         yield "hidden_passed" if run.hidden_passed else "hidden_failed"
     if run.hidden_error is not None:
@@ -39,7 +44,7 @@ class BatchStatus(Record):
     """Where a batch stands. Apart from `usage`, the counts cover finished tasks."""
 
     id: str
-    state: Literal["running", "paused", "finished", "cancelled"]
+    state: Literal["running", "paused", "waiting", "finished", "cancelled"]
     reason: str | None
     """Why it is paused."""
     cause: PauseCause | None
@@ -57,14 +62,20 @@ class BatchStatus(Record):
     error: int
     cancelled: int
     pending: int
+    waiting: int
+    """For a person."""
     in_flight: int
     """Steps that a worker is running now."""
     commonest_error: str | None
     commonest_error_count: int
 
     passed_by_trial: list[int]
+    passed_at_gate: int
+    """Answers that were edited, or approved against the checks. They count towards no trial."""
     weak: int
-    """Passes that show only that the code ran."""
+    """Passes that rest on less than a real check."""
+    self_tested: int
+    """Those of them that rest on tests which the model wrote."""
     hidden_passed: int
     hidden_failed: int
     hidden_error: int
@@ -88,12 +99,13 @@ class BatchStatus(Record):
         return self.state != "running" and not self.in_flight
 
     @classmethod
-    def read(cls, batch: str, fields: Mapping[str, str], in_flight: int) -> Self:
+    def read(cls, batch: str, fields: Mapping[str, str], in_flight: int, waiting: int) -> Self:
         options = Options.model_validate_json(fields["options"])
         count = Counter({name: int(text) for name, text in fields.items() if _is_count(name)})
         left = count["total"] - count["passed"] - count["failed"] - count["error"]
         is_cancelled = fields["state"] == "cancelled"
-        return cls.model_validate(
+        trials = [int(name.partition(":")[2]) for name in count if name.startswith("passed:")]
+        status = cls.model_validate(
             {name: count[name] for name in _COUNTS}
             | {
                 "id": batch,
@@ -106,15 +118,23 @@ class BatchStatus(Record):
                 "created": _time(fields["created"]),
                 "ended": _time(fields["ended"]) if "ended" in fields else None,
                 "cancelled": left if is_cancelled else 0,
-                "pending": 0 if is_cancelled else left,
+                "pending": 0 if is_cancelled else left - waiting,
+                "waiting": 0 if is_cancelled else waiting,
                 "in_flight": in_flight,
                 "commonest_error": fields.get("commonest_error"),
-                "passed_by_trial": [count[f"passed:{n + 1}"] for n in range(options.max_trials)],
+                "passed_by_trial": [
+                    count[f"passed:{n + 1}"] for n in range(max([options.max_trials, *trials]))
+                ],
                 "uses_reference": fields["uses_reference"] == "1" and options.max_trials > 1,
                 "recall": {name: fields.get(field, 0) for name, field in RECALL_FIELDS.items()},
                 "usage": {name: count[name] for name in _USAGE},
             }
         )
+        is_live = status.state == "running" or status.cause in UNATTENDED
+        if is_live and status.waiting and not (status.pending or options.gate_timeout):
+            reason = "Its remaining tasks wait for a person."
+            return status.replacing(state="waiting", reason=reason, cause=None)
+        return status
 
 
 _COUNTS = [name for name, field in BatchStatus.model_fields.items() if field.annotation is int]

@@ -1,27 +1,29 @@
 """Runs one step under its lease: the role's work, with memory and the model wired in."""
 
+import itertools
 import logging
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from redis import Redis, RedisError
 
 from reflexq.memory.withholding import Recall
 from reflexq.pipelines import roles
-from reflexq.pipelines.calls import Caller
-from reflexq.pipelines.checks import CheckContext
-from reflexq.pipelines.errors import Blocked, Misconfigured, TaskFault, Unavailable
-from reflexq.pipelines.loop import after_fault
-from reflexq.pipelines.options import ModelRole
-from reflexq.pipelines.records import Reply
+from reflexq.pipelines.context import Context, Host
+from reflexq.pipelines.errors import Blocked, Interrupted, Misconfigured, TaskFault, Unavailable
+from reflexq.pipelines.gate import Decision, default_decision
+from reflexq.pipelines.loop import Step, after_fault, next_step
+from reflexq.pipelines.records import Reply, Role, Run
 from reflexq.pipelines.text import well_formed
 from reflexq.workers.blame import complete_or_blame
-from reflexq.workers.leases import Address, Lease, LeaseLost, Leases
+from reflexq.workers.leases import Address, Halted, Lease, LeaseLost, Leases
 from reflexq.workers.ledger import Ledger
 from reflexq.workers.outages import wait_before_retry
 from reflexq.workers.pairing import endpoint_for
 from reflexq.workers.settings import Settings
 from reflexq.workers.sharing import Sharing
+from reflexq.workers.slots import take_slot
 from reflexq.workers.status import PauseCause
 
 log = logging.getLogger(__name__)
@@ -33,7 +35,6 @@ class Steps:
         self.leases = Leases(redis, settings.lease_seconds)
         self.sharing = Sharing(redis, settings)
         self._settings = settings
-        self._checks = CheckContext(allow_unsandboxed=settings.allow_unsandboxed)
 
     def perform(self, address: Address) -> list[Address]:
         """Run the step if it is still wanted. Returns the steps to publish next."""
@@ -50,6 +51,8 @@ class Steps:
                 cause: PauseCause = "options" if isinstance(error, Misconfigured) else "service"
                 Ledger(self.redis).pause(address.batch, str(error), cause)
                 lease.defer(0)
+            except Halted:
+                lease.defer(0)
             except LeaseLost:
                 log.warning("%s: the lease ran out, and another worker has the step.", address)
             return []
@@ -58,6 +61,7 @@ class Steps:
         work = {
             "actor": self._act,
             "evaluator": self._evaluate,
+            "review": self._review,
             "reflector": self._reflect,
             "hidden_check": self._check_hidden,
         }[lease.address.step.name]
@@ -67,7 +71,7 @@ class Steps:
             log.warning("%s: %s", lease.address, error)
             lease.defer(wait_before_retry(error, lease.failing(str(error)), lease.options))
             return []
-        except (LeaseLost, Blocked, TaskFault, RedisError):
+        except (Interrupted, Blocked, TaskFault, RedisError):
             raise
         except Exception as error:
             # Celery would drop the message, and repair would then bring the step back for ever.
@@ -84,35 +88,54 @@ class Steps:
             if (instead := self.sharing.scout(lease, recall)) is not None:
                 return instead
             lease.note("recall", recall.model_dump_json(exclude_defaults=True))
-        ask = self._caller(lease, "actor")
-        trial = roles.act(
-            lease.task, lease.run, lease.options, recall.lessons, ask, recall.examples
-        )
-        return lease.commit(
-            lease.run.with_trial(recall.noted_on(trial.replacing(tokens=ask.tokens)))
-        )
+        context = self._context(lease, "actor")
+        context.lessons, context.examples = recall.lessons, recall.examples
+        trial = recall.noted_on(roles.act(context))
+        return lease.commit(context.settled(lease.run.with_trial(trial)))
 
     def _evaluate(self, lease: Lease) -> list[Address]:
-        run = roles.evaluate(lease.task, lease.run, self._checks)
-        return lease.commit(run, self.sharing.checked(lease, run))
+        context = self._context(lease, "evaluator")
+        run = context.settled(roles.evaluate(context))
+        # A person may yet overturn the verdict, so memory waits for theirs.
+        is_gated = next_step(lease.task, run, lease.options) == Step("review", context.trial)
+        return lease.commit(run, [] if is_gated else self.sharing.checked(lease, run, run))
+
+    def _review(self, lease: Lease) -> list[Address]:
+        said = lease.journal.get("decision")
+        decision = Decision.model_validate_json(said) if said else default_decision(lease.options)
+        run = roles.review(self._context(lease, "evaluator"), decision)
+        # A trial that was reflected on before it came to the gate has already given its evidence.
+        is_owed = lease.run.trials[-1].reflection is None
+        tried = run.replacing(trials=run.trials[: len(lease.run.trials)]) if is_owed else None
+        return lease.commit(run, self.sharing.checked(lease, run, tried))
 
     def _reflect(self, lease: Lease) -> list[Address]:
-        ask = self._caller(lease, "reflector")
-        reflection = roles.reflect(lease.task, lease.run, lease.options, ask)
+        context = self._context(lease, "reflector")
+        reflection = roles.reflect(context)
         # Shared before the commit, so that no lesson is lost. A replay writes the same ones again.
         learned, evidence = self.sharing.reflected(lease, reflection.lessons)
-        return lease.commit(
-            lease.run.amending(reflection=reflection.text, learned=learned), evidence
-        )
+        run = lease.run.amending(reflection=reflection.text, learned=learned)
+        return lease.commit(context.settled(run), evidence)
 
     def _check_hidden(self, lease: Lease) -> list[Address]:
-        return lease.commit(roles.check_hidden(lease.task, lease.run, self._checks))
+        context = self._context(lease, "evaluator", lease.run.up_to_best())
+        return lease.commit(lease.run.replacing(hidden_passed=roles.check_hidden(context)))
 
-    def _caller(self, lease: Lease, role: ModelRole) -> Caller:
-        options, (batch, _, step) = lease.options, lease.address
+    def _context(self, lease: Lease, role: Role, run: Run | None = None) -> Context:
+        options, (batch, row, step), sent = lease.options, lease.address, itertools.count()
 
         def send(request: Mapping[str, Any]) -> Reply:
+            # The claim has given an actor or a reflector leave for one call.
+            if next(sent) or role == "evaluator":
+                lease.require_leave()
             endpoint = endpoint_for(self._settings, batch, request["model"], options.base_url)
             return complete_or_blame(lease, endpoint, request)
 
-        return Caller(send, options.request_for(role), lease, step.trial)
+        host = Host(
+            send=send,
+            journal=lease,
+            take_slot=partial(take_slot, self.redis, lease.require_leave),
+            step=f"{batch} {lease.created} {row} {step.name} {step.trial}",
+            allow_unsandboxed=self._settings.allow_unsandboxed,
+        )
+        return Context(lease.task, options, run or lease.run, role, host)

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from celery.signals import worker_ready
 
 from reflexq.pipelines.errors import Unavailable
+from reflexq.pipelines.plugins import load_plugins
 from reflexq.workers import kombu_fix
 from reflexq.workers.app import app, publish, settings, steps
 from reflexq.workers.queues import JOBS, SLOTS, Role, announce, queue_of
@@ -24,6 +25,7 @@ _REDIS_START_SECONDS = 120
 
 def run_worker(roles: Sequence[Role], slots: int | None) -> None:
     """Serve these roles' queues until SIGTERM, then finish the steps in hand."""
+    load_plugins(settings.plugins)
     kombu_fix.install()
     _await_redis()
     keeper = Keeper(roles)
@@ -36,7 +38,7 @@ def run_worker(roles: Sequence[Role], slots: int | None) -> None:
             "--quiet",
             "worker",
             "--pool=threads",
-            f"--concurrency={slots or max(SLOTS[role] for role in roles)}",
+            f"--concurrency={slots or SLOTS}",
             f"--queues={','.join(queue_of(job) for role in roles for job in JOBS[role])}",
             f"--hostname={'+'.join(roles)}-{os.getpid()}@{socket.gethostname()}",
             "--loglevel=INFO",

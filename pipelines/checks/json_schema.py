@@ -13,10 +13,11 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from reflexq.pipelines.checks.base import Check, CheckContext, Seconds, failed, passed
+from reflexq.pipelines.checks.base import Check, Seconds, failed, passed
 from reflexq.pipelines.checks.json_answer import NoJson, extract_json
 from reflexq.pipelines.checks.json_feedback import describe
 from reflexq.pipelines.checks.json_validator import Schema, draft_of, violations
+from reflexq.pipelines.context import Context
 from reflexq.pipelines.errors import InputError, TaskFault, did_you_mean
 from reflexq.pipelines.task import Task, Verdict
 from reflexq.pipelines.text import shorten
@@ -39,7 +40,7 @@ class JsonSchemaCheck(Check):
         _require_schema(json.dumps(self.rules))
         return self
 
-    def run(self, task: Task, answer: str, context: CheckContext) -> Verdict:
+    def run(self, task: Task, answer: str, context: Context) -> Verdict:
         try:
             value = extract_json(answer, self.rules)
         except NoJson as fault:

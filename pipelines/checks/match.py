@@ -6,16 +6,17 @@ import sys
 from collections import Counter
 from fractions import Fraction
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator
 
-from reflexq.pipelines.checks.base import Check, CheckContext, failed, passed
+from reflexq.pipelines.checks.base import Check, failed, passed
 from reflexq.pipelines.checks.explanation import first_sentence, without_explanation
 from reflexq.pipelines.checks.mentions import mentions
 from reflexq.pipelines.checks.normal_form import tokens
 from reflexq.pipelines.checks.numbers import final_number, lone_number
 from reflexq.pipelines.checks.stated_answer import opening_sentence, stated_answer
+from reflexq.pipelines.context import Context
 from reflexq.pipelines.errors import InputError, did_you_mean
 from reflexq.pipelines.task import Task, Verdict
 from reflexq.pipelines.text import shorten
@@ -27,8 +28,6 @@ _SAY_IT_PLAINLY = 'End with the final answer alone, as "Answer: ...".'
 
 
 class MatchCheck(Check):
-    uses_reference: ClassVar[bool] = True
-
     answer: str | bool | int | float
     mode: Literal["normalized", "exact", "number", "contains", "f1"] = "normalized"
     threshold: Annotated[float, Field(gt=0, le=1)] = 0.8
@@ -68,7 +67,11 @@ class MatchCheck(Check):
             raise InputError('"threshold" applies only to F1. Add "mode": "f1", or leave it out.')
         return self
 
-    def run(self, task: Task, answer: str, context: CheckContext) -> Verdict:
+    @property
+    def uses_reference(self) -> bool:
+        return True
+
+    def run(self, task: Task, answer: str, context: Context) -> Verdict:
         reply = answer.strip()
         if not reply:
             return failed("The answer is empty.")

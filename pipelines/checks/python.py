@@ -7,10 +7,11 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, field_validator
 
-from reflexq.pipelines.checks.base import Check, CheckContext, Seconds, failed, passed
+from reflexq.pipelines.checks.base import Check, Seconds, failed, passed
 from reflexq.pipelines.checks.python_feedback import LEFT_EARLY
 from reflexq.pipelines.checks.python_source import NOT_PYTHON
 from reflexq.pipelines.checks.python_tests import neglected_function
+from reflexq.pipelines.context import Context
 from reflexq.pipelines.errors import InputError, TaskFault
 from reflexq.pipelines.sandbox import Limits, Outcome, run_isolated
 from reflexq.pipelines.task import Task, Verdict
@@ -48,7 +49,7 @@ class PythonCheck(Check):
         _require_called("\n".join(self._tests))
         return self
 
-    def run(self, task: Task, answer: str, context: CheckContext) -> Verdict:
+    def run(self, task: Task, answer: str, context: Context) -> Verdict:
         arguments = {
             "reply": answer,
             "prompt": task.prompt,
@@ -58,7 +59,7 @@ class PythonCheck(Check):
         }
         limits = Limits(cpu_seconds=self.timeout, memory_mb=self.memory_mb)
         outcome = run_isolated(
-            _HARNESS, arguments, limits, allow_unsandboxed=context.allow_unsandboxed
+            _HARNESS, arguments, limits, allow_unsandboxed=context.host.allow_unsandboxed
         )
         return _verdict(outcome, len(self._tests))
 
@@ -81,7 +82,7 @@ def _verdict(outcome: Outcome, test_count: int) -> Verdict:
     elif "answer" not in said or len(results) < test_count:
         failures.insert(0, LEFT_EARLY)
     if not failures:
-        return passed(code, weak=not test_count)
+        return passed(code, weak=None if test_count else "no_tests")
     # A limit can be exceeded by code that passed every test.
     passes = min(results.count(None), max(test_count - 1, 0))
     tally = [f"{passes} of {test_count} tests passed."] if test_count > 1 else []

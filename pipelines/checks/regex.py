@@ -7,9 +7,10 @@ from typing import Self
 import regex
 
 from reflexq.pipelines.checks.answer_tags import tagged
-from reflexq.pipelines.checks.base import Check, CheckContext, Seconds, failed, passed
+from reflexq.pipelines.checks.base import Check, Seconds, failed, passed
 from reflexq.pipelines.checks.fences import fences, likeliest_first
 from reflexq.pipelines.checks.standing import Standing
+from reflexq.pipelines.context import Context
 from reflexq.pipelines.errors import InputError
 from reflexq.pipelines.task import Task, Verdict
 from reflexq.pipelines.text import shorten
@@ -34,7 +35,7 @@ class RegexCheck(Check):
             ) from None
         return self
 
-    def run(self, task: Task, answer: str, context: CheckContext) -> Verdict:
+    def run(self, task: Task, answer: str, context: Context) -> Verdict:
         deadline = time.monotonic() + self.timeout
         for text in dict.fromkeys([answer, answer.strip(), self._unwrapped(answer.strip())]):
             left = max(deadline - time.monotonic(), 0.001)

@@ -1,15 +1,29 @@
 """A task's list of checks, in the JSON form that crosses the broker."""
 
-import json
 from pathlib import Path
 from statistics import fmean
 
-from reflexq.pipelines.checks.base import Check, CheckContext, failed, presentable
-from reflexq.pipelines.checks.registry import check_class
-from reflexq.pipelines.errors import InputError, TaskFault
-from reflexq.pipelines.task import CheckSpec, Task, Verdict
+from reflexq.pipelines.checks.base import Check, failed, presentable
+from reflexq.pipelines.context import Context
+from reflexq.pipelines.errors import InputError
+from reflexq.pipelines.options import Options
+from reflexq.pipelines.registry import Components
+from reflexq.pipelines.task import CheckSpec, Verdict
 from reflexq.pipelines.text import strip_reasoning, well_formed
-from reflexq.pipelines.validation import validate
+
+CHECKS: Components[Check] = Components(
+    "check",
+    {
+        "critic": "reflexq.pipelines.checks.critic:CriticCheck",
+        "json_schema": "reflexq.pipelines.checks.json_schema:JsonSchemaCheck",
+        "match": "reflexq.pipelines.checks.match:MatchCheck",
+        "python": "reflexq.pipelines.checks.python:PythonCheck",
+        "regex": "reflexq.pipelines.checks.regex:RegexCheck",
+        "rubric": "reflexq.pipelines.checks.rubric:RubricCheck",
+        "self_test": "reflexq.pipelines.checks.self_test:SelfTestCheck",
+        "sql": "reflexq.pipelines.checks.sql:SqlCheck",
+    },
+)
 
 MAX_ANSWER_CHARS = 500_000
 
@@ -22,60 +36,43 @@ def parse_checks(spec: CheckSpec | list[CheckSpec], folder: Path | None = None) 
     specs = spec if isinstance(spec, list | tuple) else [spec]
     if not specs:
         raise InputError("the list of checks is empty. Give at least one check.")
-    return [_parse(one, folder) for one in specs]
+    if not all(isinstance(one, dict) for one in specs):
+        raise InputError('a check is an object, such as {"type": "match", "answer": "Paris"}.')
+    return [CHECKS.parse(one, folder) for one in specs]
 
 
-def run_checks(specs: list[CheckSpec], task: Task, answer: str, context: CheckContext) -> Verdict:
+def run_checks(specs: list[CheckSpec], answer: str, context: Context) -> Verdict:
     """Judge an answer by every check. It passes only if they all do.
 
     Raises `TaskFault`, `Blocked` or `Unavailable`, and never because of the answer.
     """
-    try:
-        checks = [_build(spec) for spec in specs]
-    except InputError as error:
-        raise TaskFault(f"This worker cannot run the task's check: {error}") from None
+    checks = [CHECKS.build(spec) for spec in specs]
     if len(answer) > MAX_ANSWER_CHARS:
         return failed(f"The answer is too long: keep it under {MAX_ANSWER_CHARS:,} characters.")
-    answer = strip_reasoning(well_formed(answer))
-    return _combine([_run(check, task, answer, context) for check in checks])
+    answer, context = strip_reasoning(well_formed(answer)), context.next_part()
+    return _combine([_run(check, answer, context.next_part()) for check in checks])
 
 
 def uses_reference(specs: list[CheckSpec]) -> bool:
     """Whether a reference answer decides the verdict."""
-    return any(check_class(spec["type"]).uses_reference for spec in specs)
+    return any(CHECKS.build(spec).uses_reference for spec in specs)
 
 
 def runs_code(specs: list[CheckSpec]) -> bool:
     """Whether the checks need the sandbox."""
-    return any(check_class(spec["type"]).runs_code for spec in specs)
+    return any(CHECKS.require(spec["type"]).runs_code for spec in specs)
 
 
-def _parse(spec: CheckSpec, folder: Path | None) -> CheckSpec:
-    if not isinstance(spec, dict):
-        raise InputError('a check is an object, such as {"type": "match", "answer": "Paris"}.')
-    check_class(spec.get("type"))
-    try:
-        _require_json(spec)
-        check = _build(spec).prepare(folder)
-    except InputError as error:
-        raise InputError(f"{spec['type']} check: {error}") from None
-    return {"type": spec["type"], **check.model_dump(exclude_unset=True, by_alias=True)}
+def most_calls(specs: list[CheckSpec], options: Options) -> int:
+    return sum(CHECKS.build(spec).most_calls(options) for spec in specs)
 
 
-def _require_json(spec: CheckSpec) -> None:
-    try:
-        json.dumps(spec, allow_nan=False, ensure_ascii=False, default=str).encode()
-    except (ValueError, TypeError, RecursionError) as error:
-        raise InputError(f"it cannot be written as JSON: {error}.") from None
+def asks_model(specs: list[CheckSpec]) -> bool:
+    return bool(most_calls(specs, Options()))
 
 
-def _build(spec: CheckSpec) -> Check:
-    fields = {name: value for name, value in spec.items() if name != "type"}
-    return validate(check_class(spec.get("type")), fields)
-
-
-def _run(check: Check, task: Task, answer: str, context: CheckContext) -> Verdict:
-    verdict = check.run(task, answer, context)
+def _run(check: Check, answer: str, context: Context) -> Verdict:
+    verdict = check.run(context.task, answer, context)
     if check.feedback and not verdict.passed:
         return verdict.model_copy(update={"feedback": check.feedback})
     return verdict
@@ -83,10 +80,14 @@ def _run(check: Check, task: Task, answer: str, context: CheckContext) -> Verdic
 
 def _combine(verdicts: list[Verdict]) -> Verdict:
     failures = dict.fromkeys(verdict.feedback for verdict in verdicts if not verdict.passed)
+    is_weak = all(verdict.weak for verdict in verdicts) and not failures
     return Verdict(
         passed=not failures,
         score=fmean(verdict.score for verdict in verdicts),
         feedback=presentable("\n".join(failures)),
         value=next((verdict.value for verdict in verdicts if verdict.value is not None), None),
-        weak=all(verdict.weak for verdict in verdicts),
+        weak=is_weak,
+        weak_reason=verdicts[-1].weak_reason if is_weak else None,
+        opinions=[opinion for verdict in verdicts for opinion in verdict.opinions],
+        split=any(verdict.split for verdict in verdicts),
     )

@@ -23,6 +23,7 @@ class BadReference(Exception):
 class Database:
     def __init__(self, path: str, timeout: float) -> None:
         self.timeout = timeout
+        self.last_columns: list[str] = []
         self._deadline = 0.0
         try:
             address = f"{Path(path).absolute().as_uri()}?mode=ro"
@@ -49,6 +50,7 @@ class Database:
             cursor = self._connection.execute(query, parameters)
             if cursor.description is None:
                 raise sqlite3.ProgrammingError("it is not a query")
+            self.last_columns = [column[0] for column in cursor.description]
             return cursor.fetchmany(limit)
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode == sqlite3.SQLITE_INTERRUPT:

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from reflexq.cli import batches, compare, demo, lessons, operations, running
+from reflexq.cli import batches, calibrate, compare, demo, lessons, operations, review, running
 from reflexq.cli.terminal import Exit, fail
 from reflexq.pipelines.errors import ReflexqError
 
@@ -20,6 +20,8 @@ for command in (running.run, running.submit, batches.status, batches.results, ba
     app.command(rich_help_panel="Batches")(command)
 app.command(rich_help_panel="Batches")(batches.cancel)
 app.command(rich_help_panel="Batches")(demo.demo)
+app.add_typer(review.app, name="review", rich_help_panel="Judging")
+app.command(rich_help_panel="Judging")(calibrate.calibrate)
 app.command(rich_help_panel="Memory")(compare.compare)
 app.add_typer(lessons.app, name="lessons", rich_help_panel="Memory")
 for operation in (operations.up, operations.worker, operations.serve, operations.doctor):

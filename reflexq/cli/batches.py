@@ -48,7 +48,7 @@ def status(
 
 def results(batch_id: BatchId, out: OutOption = None, as_json: JsonFlag = False) -> None:
     """List a batch's results so far, in input order. --json prints JSON Lines."""
-    with _opened(batch_id) as (_, batch):
+    with opened_batch(batch_id) as (_, batch):
         if out:
             written = write_lines(out, (result.model_dump() for result in batch.iter_results()))
             note(f"Wrote {count(written, 'result')} to {out}")
@@ -69,7 +69,7 @@ def show(
     from reflexq.cli.story import story
     from reflexq.memory.store import LessonStore
 
-    with _opened(batch_id) as (backend, batch):
+    with opened_batch(batch_id) as (backend, batch):
         result = batch.result(task_id)
         prompt = backend.ledger.task(batch.id, backend.ledger.row_of(batch.id, task_id)).prompt
         ids = [
@@ -89,13 +89,13 @@ def cancel(batch_id: BatchId, as_json: JsonFlag = False) -> None:
     """Stop a batch for good. Finished tasks keep their results."""
     from reflexq.cli.summary import print_status
 
-    with _opened(batch_id) as (_, batch):
+    with opened_batch(batch_id) as (_, batch):
         batch.cancel()
         print_status(batch.status(), as_json)
 
 
 @contextmanager
-def _opened(batch_id: str) -> Iterator[tuple["Backend", "Batch"]]:
+def opened_batch(batch_id: str) -> Iterator[tuple["Backend", "Batch"]]:
     from reflexq.batch import find_batch
 
     with open_backend() as backend:

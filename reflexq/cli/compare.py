@@ -19,7 +19,16 @@ if TYPE_CHECKING:
     from reflexq.compare.comparison import Comparison
     from reflexq.workers.status import BatchStatus
 
-_SET_BY_ARMS = ("strategy", "memory", "freeze_memory", "namespace")
+_SET_BY_ARMS = (
+    "strategy",
+    "memory",
+    "freeze_memory",
+    "namespace",
+    "preset",
+    "gate",
+    "gate_timeout",
+    "gate_default",
+)
 
 
 def _flag(metavar: str, text: str) -> Any:

@@ -19,6 +19,7 @@ def _flag(panel: str, metavar: str | None, text: str, *names: str) -> Any:
 
 _model = functools.partial(_flag, "Model")
 _memory = functools.partial(_flag, "Memory")
+_loop = functools.partial(_flag, "Loop")
 _batch = functools.partial(_flag, "Batch")
 
 
@@ -36,6 +37,11 @@ class BatchFlags:
         str | None, _model("URL", "An OpenAI-compatible endpoint. The key is OPENAI_API_KEY.")
     ] = None
     reflector_model: Annotated[str | None, _model("NAME", "Default: --model.")] = None
+    judge_model: Annotated[str | None, _model("NAME", "Default: --model.")] = None
+    panel: Annotated[
+        list[str] | None, _model("NAME", "A judge's model. Give it once for each judge of a panel.")
+    ] = None
+    vote: Annotated[str | None, _model("RULE", "majority (default), unanimous or mean.")] = None
     temperature: Annotated[float | None, _model("T", "Default: the endpoint's.")] = None
     seed: Annotated[int | None, _model("N", "For endpoints that take one.")] = None
     templates: Annotated[
@@ -67,9 +73,31 @@ class BatchFlags:
     ] = None
 
     strategy: Annotated[
-        str | None, _batch("NAME", "reflexion (default), or resample: retries with no feedback.")
+        str | None, _loop("NAME", "reflexion (default), self-refine, critic or resample.")
     ] = None
-    max_trials: Annotated[int | None, _batch("N", "Attempts at each task. Default: 3.")] = None
+    preset: Annotated[str | None, _loop("NAME", "reflexion-paper: that paper's protocol.")] = None
+    tools: Annotated[
+        list[str] | None, _loop("NAME", "For tasks that name none. May be repeated.", "--tool")
+    ] = None
+    max_steps: Annotated[int | None, _loop("N", "Tool calls in one trial. Default: 8.")] = None
+    max_trials: Annotated[int | None, _loop("N", "Attempts at each task. Default: 3.")] = None
+    max_reflections: Annotated[
+        int | None, _loop("N", "Of its own, that a retry sees. Default: 3.")
+    ] = None
+    patience: Annotated[int | None, _loop("N", "Stop after N trials with no better score.")] = None
+    stop_on_repeat: Annotated[
+        bool | None, _loop(None, "Stop when an answer is given again.", "--stop-on-repeat")
+    ] = None
+    max_task_tokens: Annotated[int | None, _loop("N", "Stop a task that has used them.")] = None
+    max_task_seconds: Annotated[float | None, _loop("N", "Likewise, for working time.")] = None
+    gate: Annotated[
+        str | None, _loop("WHEN", "Wait for a person: always, on failure, or on a split panel.")
+    ] = None
+    gate_timeout: Annotated[float | None, _loop("SECONDS", "Default: wait for ever.")] = None
+    gate_default: Annotated[
+        str | None, _loop("WHAT", "On a timeout: uphold the checks (default), approve or reject.")
+    ] = None
+
     max_batch_tokens: Annotated[int | None, _batch("N", "Pause once this many are used.")] = None
     concurrency: Annotated[
         int | None, _batch("N", "Most model calls in flight, over all workers. Default: 8.")
@@ -86,7 +114,7 @@ class BatchFlags:
         own = {"tasks", "batch_id", "config", "limit", "dry_run"}
         flags = {name: value for name, value in vars(self).items() if name not in own}
         given = {name: value for name, value in flags.items() if value is not None}
-        return (_read_config(self.config) if self.config else {}) | given
+        return (read_config(self.config) if self.config else {}) | given
 
 
 def takes_batch_flags(command: Callable[..., None]) -> Callable[..., None]:
@@ -104,9 +132,9 @@ def takes_batch_flags(command: Callable[..., None]) -> Callable[..., None]:
     return gathering
 
 
-def _read_config(path: Path) -> dict[str, Any]:
+def read_config(path: Path) -> dict[str, Any]:
     """Relative paths in it start from its own folder."""
-    from reflexq.pipelines.checks import parse_checks
+    from reflexq.batch_options import PARSERS
 
     try:
         config = tomllib.loads(path.read_text("utf-8-sig"))
@@ -117,9 +145,9 @@ def _read_config(path: Path) -> dict[str, Any]:
     config = {name.replace("-", "_"): value for name, value in config.items()}
     if isinstance(config.get("templates"), str):
         config["templates"] = path.parent / config["templates"]
-    for name in sorted(config.keys() & {"check", "hidden_check"}):
+    for name in sorted(config.keys() & PARSERS.keys()):
         try:
-            config[name] = parse_checks(config[name], path.parent)
+            config[name] = PARSERS[name](config[name], path.parent)
         except InputError as error:
             raise InputError(f'{path}, option "{name}": {error}') from None
     return config

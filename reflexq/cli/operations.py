@@ -60,7 +60,7 @@ def worker(
     ] = None,
     concurrency: Annotated[
         int | None,
-        typer.Option(min=1, metavar="N", help="Steps at once. Default: 256, or 16 for evaluators."),
+        typer.Option(min=1, metavar="N", help="Steps at once. Default: 256."),
     ] = None,
 ) -> None:
     """Run one Celery worker on the Redis at REFLEXQ_REDIS_URL."""

@@ -57,6 +57,8 @@ def _show_until_settled(backend: Backend, batch: Batch, on_tick: Callable[[], No
 
 def _describe(status: BatchStatus, elapsed: float, done_since: int) -> str:
     parts = [f"{status.done:,}/{status.total:,} done", f"{status.passed:,} passed"]
+    if status.waiting:
+        parts.append(f"{status.waiting:,} waiting for a person")
     if status.error:
         parts.append(f"{status.error:,} in error")
     parts.append(f"{status.usage.tokens:,} tokens")

@@ -87,6 +87,8 @@ def _checked(backend: "Backend", flags: BatchFlags) -> AbstractContextManager["S
 
 
 def _how_to_resume(command: list[str], status: "BatchStatus") -> str:
+    if status.state == "waiting":
+        return f"Once they are decided: {shlex.join(command)}"
     if status.cause != "budget":
         return f"To resume: {shlex.join(command)}"
     flag = "--max-batch-tokens"
@@ -104,7 +106,7 @@ def _check_out(out: Path, tasks: Path) -> None:
 
 def _print_plan(checked: "Submission", as_json: bool) -> None:
     total, options = checked.tasks.manifest.total, checked.options
-    most_calls = total * options.most_calls
+    most_calls = total * checked.tasks.most_calls
     if as_json:
         print_json({"tasks": total, "model": options.model, "most_calls": most_calls})
     else:

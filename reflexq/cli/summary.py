@@ -12,7 +12,7 @@ from reflexq.workers.status import BatchStatus
 
 
 def exit_code(status: BatchStatus) -> Exit:
-    if status.pending:
+    if status.pending or status.waiting:
         return Exit.PAUSED
     return Exit.ERRORS if status.error or status.cancelled else Exit.DONE
 
@@ -45,6 +45,7 @@ def _outcomes(status: BatchStatus) -> str:
         "in error": status.error,
         "cancelled": status.cancelled,
         "pending": status.pending,
+        "waiting": status.waiting,
     }
     rest = (f"{number:,} {word}" for word, number in others.items() if number)
     return ", ".join([f"{status.passed:,} of {count(status.total, 'task')} passed", *rest])
@@ -105,8 +106,14 @@ def _remarks(status: BatchStatus) -> Iterator[str]:
         yield worth_of_recall(status.recall)
     if without := status.trials_without_recall:
         yield f"Chroma was down, so {count(without, 'trial')} went ahead without recall."
-    if status.weak:
-        yield f"Weak passes, which show only that the code ran: {status.weak:,}."
+    if status.self_tested:
+        yield f"Passes that rest on tests which the model wrote itself: {status.self_tested:,}."
+    if weak := status.weak - status.self_tested:
+        yield f"Weak passes, with no real check behind them (see weak_reason): {weak:,}."
+    if status.passed_at_gate:
+        yield f"Passed at the gate and not by the checks: {status.passed_at_gate:,}."
+    if status.waiting:
+        yield f"To see what waits for a person: reflexq review list {status.id}"
     if status.uses_reference:
         yield "A reference answer decided when to retry, so only trial 1 is an unaided score."
     if status.commonest_error:

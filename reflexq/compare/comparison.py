@@ -13,7 +13,7 @@ from reflexq.compare.report import ArmReport, Report
 from reflexq.compare.resampling import resample
 from reflexq.compare.runner import ComparisonPaused, Runner, Watch
 from reflexq.compare.scoring import Outcomes, Scorer
-from reflexq.pipelines.checks import CheckContext
+from reflexq.pipelines.context import Host
 from reflexq.pipelines.errors import Blocked, InputError, Unavailable
 from reflexq.spool import Tasks
 from reflexq.workers.settings import load_settings
@@ -60,8 +60,8 @@ class Comparison:
         with _nothing_submitted():
             self.plan = make_plan(backend.settings, tasks, options, **layout)
         self._runner = Runner(backend, self.plan)
-        context = CheckContext(allow_unsandboxed=backend.settings.allow_unsandboxed)
-        self._scorer = Scorer(self.plan.split.held_out, context)
+        host = Host(allow_unsandboxed=backend.settings.allow_unsandboxed)
+        self._scorer = Scorer(self.plan.split.held_out, host)
 
     @property
     def resumes(self) -> bool:

@@ -18,7 +18,7 @@ PACE = {"concurrency", "max_batch_tokens", "call_timeout", "outage_timeout"}
 """Options that change no answer."""
 MOST_TRIALS = 100
 
-_SET_BY_ARMS = ("strategy", "memory", "freeze_memory", "namespace")
+_SET_BY_ARMS = ("strategy", "memory", "freeze_memory", "namespace", "preset", "gate")
 _LONGEST_ID = 100
 # More than the seeds that one task can use in one batch.
 _SEEDS_A_ROUND = 1000

@@ -54,7 +54,7 @@ class Runner:
         for stage, checked in zip(self._plan.stages, self._checked, strict=True):
             status = self.statuses.get(stage.batch_id)
             unfinished = status.pending if status else len(stage.tasks)
-            most[stage.name] = unfinished * checked.options.most_calls
+            most[stage.name] = unfinished * checked.tasks.most_calls
         return most
 
     def prepare(self) -> None:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from reflexq.pipelines.checks import CheckContext, run_checks, runs_code
+from reflexq.pipelines.checks import asks_model, run_checks, runs_code
+from reflexq.pipelines.context import Context, Host
 from reflexq.pipelines.errors import InputError, TaskFault
 from reflexq.pipelines.records import Record, Result
 from reflexq.pipelines.sandbox import isolation
@@ -29,14 +30,19 @@ Outcomes = dict[str, Outcome]
 class Scorer:
     """Workers give the hidden check only final answers, so first answers are given it here."""
 
-    def __init__(self, tasks: Iterable[Task], context: CheckContext) -> None:
+    def __init__(self, tasks: Iterable[Task], host: Host) -> None:
         self._tasks = {task.id: task for task in tasks}
-        self._context = context
+        self._host = host
         self._verdicts: dict[tuple[str, str], bool | None] = {}
 
     def require_sandbox(self) -> None:
         hidden = [check for task in self._tasks.values() for check in as_list(task.hidden_check)]
-        if runs_code(hidden) and not self._context.allow_unsandboxed and isolation() is None:
+        if asks_model(hidden):
+            raise InputError(
+                "First answers get their hidden checks on this machine, which calls no judge. "
+                "Score one trial only, or make the judge the task's check."
+            )
+        if runs_code(hidden) and not self._host.allow_unsandboxed and isolation() is None:
             raise InputError(
                 "First answers get their hidden checks on this machine, which has no sandbox. "
                 "Score one trial only, or set REFLEXQ_ALLOW_UNSANDBOXED=1."
@@ -82,6 +88,8 @@ class Scorer:
 
     def _hidden_verdict(self, task: Task, answer: str) -> bool | None:
         try:
-            return run_checks(as_list(task.hidden_check), task, answer, self._context).passed
+            return run_checks(
+                as_list(task.hidden_check), answer, Context(task, host=self._host)
+            ).passed
         except TaskFault:
             return None

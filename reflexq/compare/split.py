@@ -29,7 +29,7 @@ def read_tasks(tasks: Tasks, options: Options, limit: int | None = None) -> list
     Files come sorted by kind, which would decide what the flat list holds and who is resampled.
     """
     with closing(Spool(tasks, options, limit)) as spool:
-        valid = [options.with_checks(Task.model_validate_json(stored)) for _, stored in spool]
+        valid = [options.completed(Task.model_validate_json(stored)) for _, stored in spool]
     return sorted(valid, key=lambda task: digest(options.seed or 0, _question(task)))
 
 

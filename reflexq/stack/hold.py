@@ -99,6 +99,7 @@ class Hold:
         environment = os.environ | {
             "REFLEXQ_HOME": str(settings.home),
             "REFLEXQ_EMBEDDER": settings.embedder,
+            "REFLEXQ_PLUGINS": ",".join(settings.plugins),
         }
         # The stack outlives this client and serves others, so it gets keys only by pairing.
         for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "REFLEXQ_REDIS_URL"):

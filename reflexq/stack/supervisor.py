@@ -89,7 +89,7 @@ class Supervisor:
                     "pids": {"supervisor": os.getpid(), **self._processes.pids()},
                     "chroma_url": self._processes.chroma_url,
                     "settings": self._settings.model_dump(
-                        include={"embedder", "allow_unsandboxed"}
+                        include={"embedder", "plugins", "allow_unsandboxed"}
                     ),
                 }
             case {"operation": "start", "services": services}:

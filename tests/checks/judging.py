@@ -4,14 +4,15 @@ import json
 
 import pytest
 
-from reflexq.pipelines.checks import CheckContext, parse_checks, run_checks
+from reflexq.pipelines.checks import parse_checks, run_checks
+from reflexq.pipelines.context import Context
 from reflexq.pipelines.errors import InputError
 from reflexq.pipelines.task import Task, Verdict
 
 
 def judge(spec, answer: str, prompt: str = "Do it.") -> Verdict:
     specs = json.loads(json.dumps(parse_checks(spec)))
-    verdict = run_checks(specs, Task(prompt=prompt), answer, CheckContext())
+    verdict = run_checks(specs, answer, Context(Task(prompt=prompt)))
     json.dumps(verdict.model_dump(), allow_nan=False, ensure_ascii=False).encode()
     assert len(verdict.feedback) <= 1600
     assert verdict.passed != bool(verdict.feedback)

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reflexq.pipelines.checks import CheckContext, run_checks
+from reflexq.pipelines.checks import run_checks
 from reflexq.pipelines.checks.json_answer import NoJson, extract_json
+from reflexq.pipelines.context import Context
 from reflexq.pipelines.errors import TaskFault
 from reflexq.pipelines.task import Task
 from tests.checks.judging import judge
@@ -190,7 +191,7 @@ def test_a_remote_reference_is_a_fault_and_is_never_fetched():
         schema = {"$ref": f"http://127.0.0.1:{server.getsockname()[1]}/schema.json"}
         specs = [{"type": "json_schema", "schema": schema}]
         with pytest.raises(TaskFault, match="never fetched"):
-            run_checks(specs, Task(prompt="Do it."), "{}", CheckContext())
+            run_checks(specs, "{}", Context(Task(prompt="Do it.")))
         with pytest.raises(BlockingIOError):
             server.accept()
 

@@ -12,7 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from reflexq.pipelines.checks import CheckContext, run_checks
+from reflexq.pipelines.checks import run_checks
+from reflexq.pipelines.context import Context, Host
 from reflexq.pipelines.errors import Blocked, Unavailable
 from reflexq.pipelines.sandbox import isolation, runner
 from reflexq.pipelines.task import Task
@@ -181,12 +182,14 @@ def test_the_scratch_folder_is_removed_whatever_was_put_in_it(tmp_path, monkeypa
 def test_code_does_not_outlive_a_killed_worker(tmp_path, method):
     answer = "import os, time\nopen(f'{os.getpid()}.pid', 'w')\ntime.sleep(60)"
     script = f"""
-from reflexq.pipelines.checks import CheckContext, run_checks
+from reflexq.pipelines.checks import run_checks
+from reflexq.pipelines.context import Context, Host
 from reflexq.pipelines.sandbox import runner
 from reflexq.pipelines.task import Task
 method = {method}
 runner.isolation = lambda: method
-run_checks([{{"type": "python"}}], Task(prompt="Do it."), {answer!r}, CheckContext(True))
+context = Context(Task(prompt="Do it."), host=Host(allow_unsandboxed=True))
+run_checks([{{"type": "python"}}], {answer!r}, context)
 """
     environment = {**os.environ, "TMPDIR": str(tmp_path)}
     with subprocess.Popen([sys.executable, "-c", script], env=environment) as worker:
@@ -212,11 +215,11 @@ def test_without_isolation_code_runs_only_if_the_user_opts_in(monkeypatch, tmp_p
         "import pathlib, subprocess\n"
         f"pathlib.Path({str(marker)!r}).write_text(str(subprocess.Popen(['sleep', '60']).pid))"
     )
-    check = ([{"type": "python"}], Task(prompt="Do it."), answer)
+    check, task = ([{"type": "python"}], answer), Task(prompt="Do it.")
     with pytest.raises(Blocked, match="REFLEXQ_ALLOW_UNSANDBOXED=1"):
-        run_checks(*check, CheckContext())
+        run_checks(*check, Context(task))
     assert not marker.exists()
-    assert run_checks(*check, CheckContext(allow_unsandboxed=True)).passed
+    assert run_checks(*check, Context(task, host=Host(allow_unsandboxed=True))).passed
     wait_for(lambda: has_ended(int(marker.read_text())))
 
 

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reflexq.pipelines.checks import CheckContext, parse_checks, run_checks
+from reflexq.pipelines.checks import parse_checks, run_checks
 from reflexq.pipelines.checks.sql_text import extract_query, is_ordered
+from reflexq.pipelines.context import Context
 from reflexq.pipelines.errors import TaskFault
 from reflexq.pipelines.task import Task
 from tests.checks.judging import judge, refusal
@@ -205,4 +206,4 @@ def test_a_database_that_has_gone_is_a_fault_of_the_task(database):
     specs = parse_checks({"type": "sql", "database": database, "reference": TEXAS})
     database.unlink()
     with pytest.raises(TaskFault, match="cannot be read"):
-        run_checks(specs, Task(prompt="Do it."), TEXAS, CheckContext())
+        run_checks(specs, TEXAS, Context(Task(prompt="Do it.")))

@@ -1,8 +1,10 @@
 import pytest
 
 from reflexq import InputError
+from reflexq.batch_options import given_options
 from reflexq.compare.plan import make_plan
 from reflexq.pipelines.options import Options
+from reflexq.pipelines.presets import with_defaults
 from reflexq.workers.settings import load_settings
 from tests.support import charges
 
@@ -61,7 +63,9 @@ def test_the_id_follows_what_changes_answers_and_not_the_pace():
 def test_resampling_is_never_greedy_and_never_repeats_a_seed():
     made = plan(options={"temperature": 0, "actor": {"temperature": 0}, "seed": 7})
     first, second = (
-        Options(**made.resampling(number, ["t1"], 99).options).request_for("actor")
+        with_defaults(
+            given_options(made.resampling(number, ["t1"], 99).options, load_settings())
+        ).request_for("actor")
         for number in (1, 2)
     )
     assert first["temperature"] == 0.8

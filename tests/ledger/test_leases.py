@@ -3,7 +3,7 @@ from contextlib import ExitStack
 import pytest
 
 from reflexq import ReflexqError, Usage
-from reflexq.pipelines.calls import Caller
+from reflexq.pipelines.context import Context, Host
 from reflexq.pipelines.records import Reply
 from reflexq.workers.connection import connect
 from reflexq.workers.leases import LeaseLost, Leases
@@ -80,7 +80,8 @@ def test_recorded_replies_are_replayed_and_a_rejected_one_is_not_taken(redis, le
     replies = iter([Reply(text="<think>nothing</think>"), REPLY])
     for _ in range(2):  # Each worker dies before it commits.
         with leases.claim(*leases.due()) as lease:
-            assert Caller(lambda _: next(replies), {}, lease, trial=1)([]) == REPLY
+            host = Host(send=lambda _: next(replies), journal=lease)
+            assert Context(lease.task, host=host).ask("Go.") == REPLY
         let_time_pass(redis)
     assert ledger.status("b").usage == Usage(calls=2, input_tokens=7, output_tokens=3)
 

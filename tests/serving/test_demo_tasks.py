@@ -3,25 +3,25 @@ import pytest
 from reflexq.demo.script import scripted_model
 from reflexq.demo.tasks import DEMO_OPTIONS, KINDS, demo_tasks
 from reflexq.pipelines import roles
-from reflexq.pipelines.checks import CheckContext
+from reflexq.pipelines.context import Context, Host
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Reply, Run, Trial
 from reflexq.testing import Request
+from tests.prompting import actor_prompt, reflector_prompt
 
-OPTIONS = Options(**DEMO_OPTIONS)
+OPTIONS = Options(**DEMO_OPTIONS, reflector_model="scripted-reflector")
 RULES = {"play": ".mp3", "order_food": "list", "delete_file": "confirm=True"}
 
 
-def scripted(model):
-    return lambda messages: Reply(
-        text=scripted_model(Request({"model": model, "messages": messages}))
-    )
+def step(task, run, role):
+    host = Host(send=lambda request: Reply(text=scripted_model(Request(dict(request)))))
+    return Context(task, OPTIONS, run, role, host)
 
 
 def attempt(task, run=None, lessons=()):
-    run = run or Run()
-    trial = roles.act(task, run, OPTIONS, lessons, scripted("scripted"))
-    return roles.evaluate(task, run.with_trial(trial), CheckContext())
+    context = step(task, run, "actor")
+    context.lessons = lessons
+    return roles.evaluate(step(task, context.run.with_trial(roles.act(context)), "evaluator"))
 
 
 def tasks_of(kind):
@@ -41,8 +41,8 @@ def test_a_rule_reaches_the_model_only_through_the_error(kind, rule):
     run = attempt(task)
     assert rule in run.trials[0].feedback
     unexplained = run.amending(feedback="")
-    assert rule not in str(roles.actor_prompt(task, unexplained, OPTIONS, ["Take care."]))
-    assert rule not in str(roles.reflector_prompt(task, unexplained, OPTIONS))
+    assert rule not in str(actor_prompt(task, unexplained, OPTIONS, ["Take care."]))
+    assert rule not in str(reflector_prompt(task, unexplained, OPTIONS))
 
 
 @pytest.mark.parametrize("kind", RULES)
@@ -52,7 +52,7 @@ def test_the_scripted_model_passes_only_with_its_reflection_or_the_right_lesson(
     assert not failed.best.passed
     assert not attempt(first, failed).best.passed
 
-    reflection = roles.reflect(first, failed, OPTIONS, scripted("scripted-reflector"))
+    reflection = roles.reflect(step(first, failed, "reflector"))
     assert attempt(first, failed.amending(reflection=reflection.text)).best.passed
     assert all(attempt(task, lessons=reflection.lessons).best.passed for task in later)
 
@@ -60,6 +60,6 @@ def test_the_scripted_model_passes_only_with_its_reflection_or_the_right_lesson(
 @pytest.mark.parametrize("answer", ['play("waves.mp3")', 'order_food(["sunrise"])', "x = 1"])
 def test_keeping_the_rule_is_not_enough_and_the_feedback_does_not_reveal_it(answer):
     run = Run(trials=[Trial(answer=answer)])
-    [trial] = roles.evaluate(tasks_of("play")[0], run, CheckContext()).trials
+    [trial] = roles.evaluate(step(tasks_of("play")[0], run, "evaluator")).trials
     assert not trial.passed
     assert ".mp3" not in trial.feedback

@@ -70,7 +70,7 @@ def test_a_fault_in_the_hidden_check_is_reported_and_leaves_the_outcome_alone(pa
     options = Options(max_trials=1, memory="own")
     run = Run(trials=[Trial(answer="a", passed=passed, score=0)])
     run = after_fault(run, next_step(WITH_HIDDEN, run, options), "Broken.", options)
-    result = result_of(WITH_HIDDEN, run, next_step(WITH_HIDDEN, run, options), Usage())
+    result = result_of(WITH_HIDDEN, run, next_step(WITH_HIDDEN, run, options), Usage(), Options())
     assert (result.status, result.error) == (status, None)
     assert (result.hidden_passed, result.hidden_error) == (None, "Broken.")
 
@@ -79,5 +79,5 @@ def test_the_result_is_the_best_trial_and_not_the_last():
     scores = {"poor": 0.2, "best": 0.7, "worse": 0.1}
     trials = [Trial(answer=a, value=a, passed=False, score=s) for a, s in scores.items()]
     run = Run(trials=[*trials, Trial(answer="unchecked")])
-    result = result_of(TASK, run, Stop("cancelled", "cancelled"), Usage())
+    result = result_of(TASK, run, Stop("cancelled", "cancelled"), Usage(), Options())
     assert (result.answer, result.value, result.score) == ("best", "best", 0.7)

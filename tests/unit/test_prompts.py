@@ -4,8 +4,8 @@ from reflexq import Lesson, Recall
 from reflexq.pipelines.errors import TaskFault
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Example, Run, Trial
-from reflexq.pipelines.roles import actor_prompt, reflector_prompt
 from reflexq.pipelines.task import Task
+from tests.prompting import actor_prompt, reflector_prompt
 
 TASK = Task(
     prompt="Add {{ 1 + 1 }}.\n", system="Be brief.", check={"type": "match", "answer": "XYZ"}

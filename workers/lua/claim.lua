@@ -4,15 +4,11 @@ local run, key = run_of(batch, row), batch_key(batch)
 
 local current, queued, not_before = unpack(redis.call('HMGET', run.key, 'step', 'queued', 'not_before'))
 if current ~= step or (tonumber(not_before) or 0) > now then return end
+if redis.call('ZSCORE', batch_key(batch, 'waiting'), row) then return end
 if is_leased(run) and not holds(run, token) then return end
 if queued then redis.call('HSET', SERVED, queue_of(step), queued) end
 
-local budget, input, output = unpack(redis.call('HMGET', key, 'budget', 'input_tokens', 'output_tokens'))
-local spent = (input or 0) + (output or 0)
-if calls_model == '1' and tonumber(budget) and spent >= tonumber(budget) then
-  pause(batch, string.format(
-    'It has used %d tokens, and its budget is %d. Raise --max-batch-tokens.', spent, budget), 'budget')
-end
+if calls_model == '1' then pause_if_spent(batch) end
 if state_of(batch) ~= 'running' then
   release(run)
   return
@@ -32,6 +28,7 @@ end
 
 lease(run, token, duration)
 return {
+  redis.call('HGET', key, 'created'),
   redis.call('HGET', key, 'options'),
   redis.call('HGET', batch_key(batch, 'tasks'), row),
   redis.call('HGET', run.key, 'record') or '{}',

@@ -1,6 +1,6 @@
 -- Ends a step: stores the run's record and names its next step or, if there is none, its outcome.
 -- Returns the steps that the caller must publish.
-local batch, row, token, record, next_step, status, reason, fault, increments = unpack(ARGV)
+local batch, row, token, record, next_step, status, reason, fault, increments, gate_timeout = unpack(ARGV)
 local run, key = run_of(batch, row), batch_key(batch)
 
 if not holds(run, token) then return {} end
@@ -20,6 +20,12 @@ redis.call('DEL', run.journal)
 
 if next_step ~= '' then
   redis.call('HSET', run.key, 'record', record, 'step', next_step)
+  if string.match(next_step, '^review:') then
+    -- It waits for a person, and holds neither a worker nor a place in the window.
+    redis.call('ZADD', batch_key(batch, 'waiting'), now, row)
+    if tonumber(gate_timeout) then publish_at(run, now + gate_timeout) end
+    return make_way(run)
+  end
   publishing(run)
   return {addressed(run)}
 end

@@ -16,6 +16,8 @@ for _, name in ipairs(redis.call('ZRANGEBYSCORE', DUE, '-inf', now, 'LIMIT', 0, 
   local run = run_of(string.match(name, '^(.*):(%d+)$'))
   if redis.call('EXISTS', run.key) == 0 then
     redis.call('ZREM', DUE, name)
+  elseif wake(run) then
+    -- Its gate has timed out. It is due again once it has a place.
   elseif is_waiting(run) then
     publish_at(run, now + PATIENCE)
   else

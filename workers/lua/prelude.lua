@@ -63,6 +63,16 @@ local function publishing(run)
   publish_at(run, now + PATIENCE)
 end
 
+local function pause_if_spent(batch)
+  local budget, input, output =
+    unpack(redis.call('HMGET', batch_key(batch), 'budget', 'input_tokens', 'output_tokens'))
+  local spent = (input or 0) + (output or 0)
+  if tonumber(budget) and spent >= tonumber(budget) then
+    pause(batch, string.format(
+      'It has used %d tokens, and its budget is %d. Raise --max-batch-tokens.', spent, budget), 'budget')
+  end
+end
+
 local function forget_failures(run)
   redis.call('HDEL', run.key, 'failures', 'failing_since', 'not_before')
 end
@@ -119,3 +129,11 @@ local function make_way(run)
   return steps
 end
 
+-- Takes a run from the gate to the front of those that wait for a place in the window.
+local function wake(run)
+  if redis.call('ZREM', batch_key(run.batch, 'waiting'), run.row) == 0 then return false end
+  release(run)
+  redis.call('LPUSH', batch_key(run.batch, 'crowded-out'), run.row)
+  for _, admitted in ipairs(admit(run.batch)) do publish_at(admitted, now) end
+  return true
+end

@@ -12,6 +12,11 @@ else
   first_time = redis.call('SET', batch_key(batch, 'late:' .. token .. call), 1, 'NX', 'EX', 3600)
 end
 
+-- A step of many calls has got further, so an outage that it meets next is a new one.
+if held and first_time and not string.match(call, '^reply:probe') then
+  if redis.call('HDEL', run.key, 'failures', 'failing_since') > 0 then redis.call('HDEL', key, 'trouble') end
+end
+
 if first_time then
   for _, totals in ipairs({key, run.key}) do
     if redis.call('EXISTS', totals) == 1 then

@@ -1,0 +1,60 @@
+"""The `critic` check: a model tests the answer's claims with tools, and says what it found."""
+
+import re
+from typing import ClassVar
+
+from reflexq.pipelines.agent import run_agent
+from reflexq.pipelines.briefs import brief
+from reflexq.pipelines.checks.base import Check, failed, passed, presentable
+from reflexq.pipelines.context import Context
+from reflexq.pipelines.errors import TaskFault
+from reflexq.pipelines.options import Options
+from reflexq.pipelines.prompts import trajectory
+from reflexq.pipelines.records import Trial
+from reflexq.pipelines.task import Task, Verdict
+from reflexq.pipelines.text import shorten
+from reflexq.pipelines.tools import tools_of
+
+# Only the opening words count: later on, "the correct answer is 7" says the opposite.
+_VERDICT = re.compile(
+    r"\W*(?:(?:answer|verdict|结论|答案)\W+|the (?:draft|answer|draft answer) is )?"
+    r"(?:(incorrect|wrong|not correct|错误|不正确)"
+    r"|(?:correct\b(?! (?:answer|result|value))|正确(?!答案|的)))",
+    re.IGNORECASE,
+)
+_EVIDENCE_CHARS = 1000
+
+
+class CriticCheck(Check):
+    runs_code: ClassVar[bool] = True
+
+    def most_calls(self, options: Options) -> int:
+        return options.max_steps + 2
+
+    def run(self, task: Task, answer: str, context: Context) -> Verdict:
+        finding = _investigate(answer, context)
+        said = _VERDICT.match(finding.answer)
+        if said is None:
+            again = brief("critic", context, draft=answer, failure=None, finding=finding)
+            said = _VERDICT.match(context.ask(again, role="judge").answer)
+        if said is None:
+            raise TaskFault(
+                "The critic gave no verdict that could be read, though it was asked twice."
+            )
+        return failed(_in_words(finding)) if said[1] else passed(None, weak="critic")
+
+    def critique(self, context: Context) -> str:
+        """Of the latest answer, which another check has failed."""
+        return _in_words(_investigate(context.trials[-1].answer, context))
+
+
+def _investigate(draft: str, context: Context) -> Trial:
+    task = context.task
+    tools = tools_of(task if task.tools else task.model_copy(update={"tools": ["python"]}))
+    opening = brief("critic", context, draft=draft, failure=context.failure, finding=None)
+    return run_agent(opening, tools, context, "judge", must_act=True)
+
+
+def _in_words(finding: Trial) -> str:
+    evidence = trajectory(finding.actions, _EVIDENCE_CHARS)
+    return presentable(f"{evidence}\n{shorten(finding.answer, 400)}".strip())

@@ -1,0 +1,132 @@
+"""Checks that are someone else's code: a function, a command or an HTTP service."""
+
+import json
+import os
+import signal
+import subprocess
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from reflexq.pipelines.checks.base import MAX_FEEDBACK_CHARS, failed, presentable
+from reflexq.pipelines.context import Context
+from reflexq.pipelines.deadlines import Overdue
+from reflexq.pipelines.errors import Blocked, InputError, Interrupted, TaskFault, Unavailable
+from reflexq.pipelines.remote import bearer, request_json
+from reflexq.pipelines.task import Task, Verdict
+from reflexq.pipelines.validation import validate
+
+_NO_REASON = "The answer did not pass the check."
+_NOT_RUNNABLE = (126, 127)
+
+
+def external_verdict(
+    name: str,
+    judge: Callable[[Context], object],
+    context: Context,
+    timeout: float,
+    max_concurrent: int | None,
+) -> Verdict:
+    """The verdict is recorded, since the check may be slow, paid for or have side effects."""
+
+    def guarded(inner: Context) -> object:
+        try:
+            said = inner.bounded(f"check:{name}", partial(judge, inner), timeout, max_concurrent)
+            return _as_verdict(said).model_dump(mode="json")
+        except (Unavailable, Blocked, TaskFault, Interrupted):
+            raise
+        except Overdue as error:
+            raise TaskFault(f'The check "{name}" {error}.') from None
+        except InputError as error:
+            raise TaskFault(f'The check "{name}" gave no verdict: {error}') from None
+        except Exception as error:
+            raise TaskFault(f'The check "{name}" raised {type(error).__name__}: {error}') from error
+
+    return Verdict.model_validate(context.once(guarded))
+
+
+def run_command(
+    name: str,
+    command: list[str],
+    folder: Path,
+    timeout: float,
+    task: Task,
+    answer: str,
+    arguments: JsonValue,
+    context: Context,
+) -> Verdict:
+    """The answer goes to standard input, and never into the command."""
+    with tempfile.NamedTemporaryFile("w") as about, tempfile.TemporaryFile() as output:
+        json.dump(_about(task, arguments), about)
+        about.flush()
+        environment = {key: value for key, value in os.environ.items() if not _is_ours(key)}
+        environment |= {"REFLEXQ_TASK": about.name, "IDEMPOTENCY_KEY": context.idempotency_key}
+        try:
+            process = subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                cwd=folder,
+                env=environment,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise Blocked(f'The command of the check "{name}" cannot run: {error}') from None
+        if (status := _status(process, answer, timeout)) is None:
+            return failed(f"Checking the answer took more than {timeout:g} s.")
+        output.seek(0)
+        said = output.read(100 * MAX_FEEDBACK_CHARS).decode(errors="replace").strip()
+    if status == os.EX_TEMPFAIL:
+        raise Unavailable(f'The check "{name}" asks to be tried later. {presentable(said)}')
+    if status in _NOT_RUNNABLE:
+        raise Blocked(f'The command of the check "{name}" cannot run: {presentable(said)}')
+    return Verdict(passed=status == 0, feedback=said if status else "")
+
+
+def ask_service(
+    name: str,
+    url: str,
+    key_env: str | None,
+    timeout: float,
+    task: Task,
+    answer: str,
+    arguments: JsonValue,
+    context: Context,
+) -> object:
+    headers = {**bearer(key_env), "Idempotency-Key": context.idempotency_key}
+    body = {**_about(task, arguments), "answer": answer}
+    who = f'the service of the check "{name}"'
+    return request_json(who, "POST", url, timeout, json=body, headers=headers)
+
+
+def _status(process: "subprocess.Popen[bytes]", answer: str, timeout: float) -> int | None:
+    """None if it ran out of time. Whatever it started ends with it."""
+    with process:
+        try:
+            process.communicate(answer.encode(), timeout)
+        except subprocess.TimeoutExpired:
+            return None
+        finally:
+            with suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)
+    return process.returncode
+
+
+def _about(task: Task, arguments: JsonValue) -> dict[str, JsonValue]:
+    return {"id": task.id, "prompt": task.prompt, "metadata": task.metadata, "arguments": arguments}
+
+
+def _is_ours(variable: str) -> bool:
+    """These hold keys, and the command may well run what a model wrote."""
+    return variable.startswith(("OPENAI_", "REFLEXQ_"))
+
+
+def _as_verdict(said: object) -> Verdict:
+    verdict = validate(Verdict, {"passed": said} if isinstance(said, bool) else said)
+    feedback = "" if verdict.passed else presentable(verdict.feedback) or _NO_REASON
+    return verdict.model_copy(update={"feedback": feedback})

@@ -1,0 +1,36 @@
+"""A deadline for code that is not ours."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import TypeVar
+
+Value = TypeVar("Value")
+Release = Callable[[], None]
+
+
+class Overdue(Exception):
+    """The work has not ended in time. A thread cannot be stopped, so it may still be running."""
+
+
+def within(seconds: float, work: Callable[[], Value], release: Release | None = None) -> Value:
+    """`release` is called when the work really ends, even if nobody is waiting for it by then."""
+    outcome: Future[Value] = Future()
+
+    def run() -> None:
+        try:
+            try:
+                value = work()
+            finally:
+                if release:
+                    release()
+            outcome.set_result(value)
+        except SystemExit as error:
+            outcome.set_exception(RuntimeError(f"it called exit({error.code!r})"))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    if not wait([outcome], seconds).done:
+        raise Overdue(f"took more than {seconds:g} s")
+    return outcome.result()

@@ -1,0 +1,152 @@
+"""The decorators with which users add a check, a tool, a strategy or an image loader."""
+
+import asyncio
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar, get_type_hints, overload
+
+from pydantic import BaseModel, ConfigDict, create_model
+
+from reflexq.pipelines.checks.base import Check
+from reflexq.pipelines.checks.external import external_verdict
+from reflexq.pipelines.checks.specs import CHECKS
+from reflexq.pipelines.context import Context
+from reflexq.pipelines.errors import InputError
+from reflexq.pipelines.images import LOADERS
+from reflexq.pipelines.names import check_component_name
+from reflexq.pipelines.strategies import STRATEGIES, Strategy
+from reflexq.pipelines.task import Task, Verdict
+from reflexq.pipelines.tools import TOOLS, Tool, Toolbox
+from reflexq.pipelines.tools.base import Arguments, Hook
+from reflexq.pipelines.validation import validate
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Kind = TypeVar("Kind", bound=type[Strategy])
+
+
+@overload
+def check(function: Function, /) -> Function: ...
+@overload
+def check(
+    *, name: str | None = None, timeout: float = 60, max_concurrent: int | None = None
+) -> Callable[[Function], Function]: ...
+def check(
+    function: Any = None,
+    /,
+    *,
+    name: str | None = None,
+    timeout: float = 60,
+    max_concurrent: int | None = None,
+) -> Any:
+    """Adds `function(task, answer, context, ...)`, which returns a `Verdict` or a bool.
+
+    Its further parameters are the check's fields in a task file.
+    """
+    if function is None:
+        return partial(check, name=name, timeout=timeout, max_concurrent=max_concurrent)
+    called = check_component_name(name or function.__name__)
+    parameters = list(inspect.signature(function).parameters.values())
+    if len(parameters) < 3:
+        raise InputError(f'The check "{called}" must take the task, the answer and a context.')
+    fields = _fields(function, parameters[3:])
+
+    class Added(Check):
+        def run(self, task: Task, answer: str, context: Context) -> Verdict:
+            given = {field: getattr(self, field) for field in fields}
+            judge = partial(_call, function, task, answer, **given)
+            return external_verdict(called, judge, context, timeout, max_concurrent)
+
+    CHECKS.add(called, create_model(called, __base__=Added, **fields), function.__module__)
+    return function
+
+
+@overload
+def tool(function: Function, /) -> Function: ...
+@overload
+def tool(
+    *,
+    name: str | None = None,
+    timeout: float = 30,
+    max_concurrent: int | None = None,
+    setup: Hook | None = None,
+    reset: Hook | None = None,
+) -> Callable[[Function], Function]: ...
+def tool(
+    function: Any = None,
+    /,
+    *,
+    name: str | None = None,
+    timeout: float = 30,
+    max_concurrent: int | None = None,
+    **hooks: Hook | None,
+) -> Any:
+    """Adds a typed function. The model is shown its docstring and its parameters.
+
+    A parameter called `context` is given the `Context`, and is not shown.
+    """
+    if unknown := sorted(hooks.keys() - {"setup", "reset"}):
+        raise TypeError(f"tool() got an unexpected keyword argument {unknown[0]!r}")
+    if function is None:
+        return partial(tool, name=name, timeout=timeout, max_concurrent=max_concurrent, **hooks)
+    called = check_component_name(name or function.__name__)
+    parameters = dict(inspect.signature(function).parameters)
+    takes_context = parameters.pop("context", None) is not None
+    fields = _fields(function, list(parameters.values()))
+    model: type[BaseModel] = create_model(called, __config__=ConfigDict(extra="forbid"), **fields)
+
+    def use(arguments: Arguments, context: Context) -> object:
+        given = dict(validate(model, arguments, noun="argument"))
+        return _call(function, **given, **({"context": context} if takes_context else {}))
+
+    description, schema = inspect.getdoc(function) or "", model.model_json_schema()
+    made = Tool(called, description, schema, use, timeout, max_concurrent)
+    add_tools(called, lambda: [made], function.__module__, **hooks)
+    return function
+
+
+def add_tools(name: str, made: Callable[[], list[Tool]], origin: str, **given: Hook | None) -> None:
+    class Added(Toolbox):
+        def tools(self) -> list[Tool]:
+            return made()
+
+    Added.hooks = {which: hook for which, hook in given.items() if hook}
+    TOOLS.add(name, Added, origin)
+
+
+def strategy(name: str) -> Callable[[Kind], Kind]:
+    """Adds a subclass of `Strategy`."""
+    check_component_name(name)
+
+    def add(kind: Kind) -> Kind:
+        if not (isinstance(kind, type) and issubclass(kind, Strategy)):
+            raise InputError(f'The strategy "{name}" must be a subclass of reflexq.Strategy.')
+        STRATEGIES.add(name, kind, kind.__module__)
+        return kind
+
+    return add
+
+
+def loader(name: str) -> Callable[[Function], Function]:
+    """Adds `function(reference)`, which returns the bytes of the image "name:reference"."""
+    check_component_name(name)
+
+    def add(function: Function) -> Function:
+        LOADERS.add(name, partial(_call, function), function.__module__)
+        return function
+
+    return add
+
+
+def _fields(function: Any, parameters: list[inspect.Parameter]) -> dict[str, Any]:
+    hints = get_type_hints(function, include_extras=True)
+    return {
+        one.name: (hints.get(one.name, Any), ... if one.default is one.empty else one.default)
+        for one in parameters
+        if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)
+    }
+
+
+def _call(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    result = function(*arguments, **keywords)
+    return asyncio.run(result) if inspect.iscoroutine(result) else result

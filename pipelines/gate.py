@@ -1,0 +1,63 @@
+"""A person at the gate: when a run waits for one, and what their decision does to it."""
+
+from typing import Literal
+
+from pydantic import JsonValue
+
+from reflexq.pipelines.options import Options
+from reflexq.pipelines.records import Record, Review, Run, StopReason, Trial
+
+
+class Decision(Record):
+    """What a person said of a waiting task's answer."""
+
+    decision: Literal["approved", "edited", "rejected", "upheld"]
+    comment: str = ""
+    answer: str = ""
+    timed_out: bool = False
+
+
+def awaits_person(trial: Trial, ending: StopReason | None, options: Options) -> bool:
+    if trial.review:
+        return False
+    if options.gate == "split":
+        return trial.split
+    return ending is not None and (
+        options.gate == "always" or (options.gate == "failure" and not trial.passed)
+    )
+
+
+def under_review(run: Run, options: Options) -> Trial:
+    """The answer that the person is asked about."""
+    return run.trials[-1] if options.gate == "split" else run.best or run.trials[-1]
+
+
+def default_decision(options: Options) -> Decision:
+    said = {"uphold": "upheld", "approve": "approved", "reject": "rejected"}[options.gate_default]
+    return Decision.model_validate({"decision": said, "timed_out": True})
+
+
+def decided(run: Run, given: Decision, options: Options, value: JsonValue = None) -> Run:
+    """The latest trial ends up with the review. `value` is what the checks take from an edit."""
+    trial = under_review(run, options)
+    review = Review(**given.model_dump(exclude={"answer"}), checks_passed=bool(trial.passed))
+    if given.decision == "upheld":
+        return run.amending(review=review)
+    if given.decision == "edited":
+        feedback = given.comment or run.trials[-1].feedback or "A person corrected this answer."
+        edit = Trial(answer=given.answer, passed=True, score=1, value=value, review=review)
+        return run.amending(**_failure(feedback)).with_trial(edit)
+    if trial is not run.trials[-1]:
+        # The next trial builds on the latest, so an earlier answer is brought forward.
+        kept = {"answer", "passed", "score", "feedback", "value"}
+        run = run.with_trial(Trial(**trial.model_dump(include=kept), reflection=""))
+    if given.decision == "rejected":
+        feedback = given.comment or trial.feedback or "A person rejected this answer."
+        return run.amending(**_failure(feedback), review=review, reflection=None)
+    if given.timed_out and not trial.passed:
+        run = run.amending(weak=True, weak_reason="timeout")
+    return run.amending(passed=True, review=review)
+
+
+def _failure(feedback: str) -> dict[str, object]:
+    return {"passed": False, "score": 0.0, "feedback": feedback, "weak": False, "weak_reason": None}

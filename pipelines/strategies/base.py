@@ -1,0 +1,60 @@
+"""Reflexion (Shinn et al. 2023), which every other strategy changes a part of."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from reflexq.pipelines.agent import run_agent
+from reflexq.pipelines.briefs import actor_prompt, reflector_prompt
+from reflexq.pipelines.checks import most_calls, run_checks
+from reflexq.pipelines.context import Context
+from reflexq.pipelines.errors import TaskFault
+from reflexq.pipelines.options import Options
+from reflexq.pipelines.prompts import Message
+from reflexq.pipelines.records import Trial
+from reflexq.pipelines.reflection import Reflection, read_reflection
+from reflexq.pipelines.task import Task, Verdict, as_list
+from reflexq.pipelines.tools import Tool, tools_of
+
+
+class Strategy:
+    """Act, with tools if the task has any; check; and after a failure, reflect and act again."""
+
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    """Options for a batch that does not give them."""
+    draws_lessons: ClassVar[bool] = True
+    """Whether `reflect` gives lessons, and so is worth a call after the last trial."""
+
+    def prompt(self, context: Context) -> list[Message]:
+        return actor_prompt(context)
+
+    def tools(self, context: Context) -> list[Tool]:
+        return tools_of(context.task)
+
+    def act(self, context: Context) -> Trial | str:
+        messages = self.prompt(context)
+        if tools := self.tools(context):
+            return run_agent(messages, tools, context)
+        reply = context.ask(messages)
+        if reply.is_empty:
+            raise TaskFault("The model's replies were empty each time it was asked.")
+        return Trial(answer=reply.answer, cut_off=reply.cut_off)
+
+    def evaluate(self, context: Context) -> Verdict:
+        return run_checks(as_list(context.task.check), context.trials[-1].answer, context)
+
+    def reflects(self, task: Task) -> bool:
+        """Whether a failure needs a reflection, or the feedback is enough."""
+        return True
+
+    def reflect(self, context: Context) -> Reflection | str:
+        """Plain text is for the task's next trial, and is not shared."""
+        reply = context.ask(reflector_prompt(context))
+        return read_reflection(reply.answer, reply.cut_off)
+
+    def most_calls(self, task: Task, options: Options) -> int:
+        """For one task, if every reply can be read and no person asks for more."""
+        trials, acting = options.max_trials, 1 + options.max_steps * bool(task.tools)
+        checking = most_calls(as_list(task.check), options)
+        reflecting = self.reflects(task) * (trials - 1) + options.shares_lessons
+        hidden = most_calls(as_list(task.hidden_check), options)
+        return trials * (acting + checking) + reflecting + hidden

@@ -1,0 +1,84 @@
+"""The other built-in strategies."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from reflexq.pipelines.briefs import actor_prompt
+from reflexq.pipelines.checks.critic import CriticCheck
+from reflexq.pipelines.checks.rubric import RubricCheck
+from reflexq.pipelines.context import Context
+from reflexq.pipelines.errors import TaskFault
+from reflexq.pipelines.options import Options
+from reflexq.pipelines.prompts import Message
+from reflexq.pipelines.strategies.base import Strategy
+from reflexq.pipelines.task import Task, as_list
+from reflexq.pipelines.tools import Tool
+
+
+class Resample(Strategy):
+    """The baseline to beat: try again, with no word of the last try."""
+
+    # Some servers are greedy by default, and would give the same answer every time.
+    defaults: ClassVar[Mapping[str, Any]] = {"temperature": 0.8, "memory": "own"}
+
+    def prompt(self, context: Context) -> list[Message]:
+        return actor_prompt(context, afresh=True)
+
+    def reflects(self, task: Task) -> bool:
+        return False
+
+
+class SelfRefine(Strategy):
+    """Draft, critique against criteria, revise (Madaan et al. 2023)."""
+
+    defaults: ClassVar[Mapping[str, Any]] = {"check": {"type": "rubric"}}
+    draws_lessons = False
+
+    def reflects(self, task: Task) -> bool:
+        """A rubric's feedback is already a critique."""
+        return not _has_check(task, "rubric")
+
+    def reflect(self, context: Context) -> str:
+        return RubricCheck().critique(context)
+
+
+class Critic(Strategy):
+    """Draft, test the draft's claims with tools, revise on the evidence (Gou et al. 2024)."""
+
+    defaults: ClassVar[Mapping[str, Any]] = {"check": {"type": "critic"}}
+    draws_lessons = False
+
+    def tools(self, context: Context) -> list[Tool]:
+        """The task's tools are the critic's."""
+        return []
+
+    def reflects(self, task: Task) -> bool:
+        return not _has_check(task, "critic")
+
+    def reflect(self, context: Context) -> str:
+        return CriticCheck().critique(context)
+
+    def most_calls(self, task: Task, options: Options) -> int:
+        calls = super().most_calls(task.model_copy(update={"tools": None}), options)
+        return calls + self.reflects(task) * (options.max_trials - 1) * options.max_steps
+
+
+class Given(Strategy):
+    """Checks an answer that came with the task, as `answer` in its workspace."""
+
+    defaults: ClassVar[Mapping[str, Any]] = {"max_trials": 1, "memory": "own"}
+
+    def act(self, context: Context) -> str:
+        if not isinstance(answer := context.workspace.get("answer"), str):
+            raise TaskFault('The task\'s workspace has no text under "answer".')
+        return answer
+
+    def reflects(self, task: Task) -> bool:
+        return False
+
+    def most_calls(self, task: Task, options: Options) -> int:
+        return super().most_calls(task, options) - options.max_trials
+
+
+def _has_check(task: Task, name: str) -> bool:
+    return any(check["type"] == name for check in as_list(task.check))

@@ -1,0 +1,121 @@
+"""A task's tools, from the JSON form that crosses the broker to an observation."""
+
+import json
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from pydantic_core import to_json
+
+from reflexq.pipelines.context import Context
+from reflexq.pipelines.deadlines import Overdue, within
+from reflexq.pipelines.errors import (
+    Blocked,
+    InputError,
+    Interrupted,
+    TaskFault,
+    Unavailable,
+    did_you_mean,
+)
+from reflexq.pipelines.records import ToolCall
+from reflexq.pipelines.registry import Components, Spec
+from reflexq.pipelines.task import Task
+from reflexq.pipelines.text import shorten, well_formed
+from reflexq.pipelines.tools.base import Arguments, Hook, Tool, Toolbox
+
+TOOLS: Components[Toolbox] = Components(
+    "tool",
+    {
+        "python": "reflexq.pipelines.tools.python:PythonTool",
+        "search": "reflexq.pipelines.tools.search:SearchTool",
+        "sql": "reflexq.pipelines.tools.sql:SqlTool",
+    },
+)
+
+MAX_OBSERVATION_CHARS = 4000
+_HOOK_SECONDS = 120
+
+
+def parse_tools(specs: Sequence[str | Spec], folder: Path | None = None) -> list[Spec]:
+    if not isinstance(specs, list) or not all(isinstance(spec, str | dict) for spec in specs):
+        raise InputError('give a list of tools, such as ["python", {"type": "sql", ...}].')
+    parsed = [TOOLS.parse(_as_spec(spec), folder) for spec in specs]
+    names = [spec.get("name") or spec["type"] for spec in parsed]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise InputError(f'two tools are called "{twice[0]}". Drop one, or give it a "name".')
+    return parsed
+
+
+def tools_of(task: Task) -> list[Tool]:
+    tools = [tool for box in _boxes(task) for tool in box.tools()]
+    names = [tool.name for tool in tools]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise TaskFault(f'Two of the task\'s tools are called "{twice[0]}".')
+    return tools
+
+
+def tools_run_code(task: Task) -> bool:
+    return any(box.runs_code for box in _boxes(task))
+
+
+def run_hooks(which: Literal["setup", "reset"], context: Context) -> None:
+    """Tools that share a hook have it run once."""
+    hooks = dict.fromkeys(box.hooks[which] for box in _boxes(context.task) if which in box.hooks)
+    part = context.part(which)
+    for hook in hooks:
+        part.once(partial(_run_hook, which, hook))
+
+
+def observe(call: ToolCall, tools: Sequence[Tool], context: Context) -> str:
+    """Whatever goes wrong is for the model to read, unless a service is down."""
+    by_name = {tool.name: tool for tool in tools}
+    if call.name not in by_name:
+        hint = did_you_mean(call.name, by_name)
+        return f'There is no tool "{shorten(call.name, 60)}".{hint} Tools: {", ".join(by_name)}.'
+    observation: str = context.once(partial(_use, by_name[call.name], call.arguments))
+    return observation
+
+
+def _use(tool: Tool, written: str, context: Context) -> str:
+    try:
+        work = partial(tool.function, _arguments(tool, written), context)
+        result = context.bounded(tool.pool or tool.name, work, tool.timeout, tool.max_concurrent)
+        text = result if isinstance(result, str) else to_json(result, fallback=str).decode()
+    except (Unavailable, Blocked, TaskFault, Interrupted):
+        raise
+    except Overdue as error:
+        text = f"Error: the tool {error}. It may yet take effect."
+    except InputError as error:
+        text = f"Error: {error}"
+    except Exception as error:
+        text = f"Error: {type(error).__name__}: {error}"
+    return well_formed(shorten(text, MAX_OBSERVATION_CHARS)).replace("\0", "\\0") or "(nothing)"
+
+
+def _arguments(tool: Tool, written: str) -> Arguments:
+    try:
+        arguments = json.loads(written or "{}", strict=False)
+    except (ValueError, RecursionError):
+        arguments = None
+    names = ", ".join(tool.parameters.get("properties", {})) or "no fields"
+    if not isinstance(arguments, dict):
+        raise InputError(f"the input must be a JSON object with {names}.")
+    if missing := [name for name in tool.parameters.get("required", ()) if name not in arguments]:
+        raise InputError(f'the input lacks "{missing[0]}". It takes {names}.')
+    return arguments
+
+
+def _run_hook(which: str, hook: Hook, context: Context) -> None:
+    try:
+        within(_HOOK_SECONDS, partial(hook, context))
+    except Overdue as error:
+        raise TaskFault(f"A tool's {which} {error}.") from None
+
+
+def _boxes(task: Task) -> list[Toolbox]:
+    return [TOOLS.build(_as_spec(spec)) for spec in task.tools or ()]
+
+
+def _as_spec(spec: str | Spec) -> Spec:
+    return {"type": spec} if isinstance(spec, str) else spec

@@ -1,0 +1,44 @@
+"""What the tests' workers load. Each component logs to the file that its task names."""
+
+import time
+from pathlib import Path
+
+import reflexq
+
+PIXEL = b"\x89PNG\r\n\x1a\n not a whole picture"
+
+
+def log(context, line):
+    with open(context.task.metadata["log"], "a") as file:
+        print(line, file=file)
+
+
+@reflexq.tool(
+    setup=lambda context: log(context, f"setup {context.trial}"),
+    reset=lambda context: log(context, f"reset {context.trial}"),
+)
+def pay(cents: int, context) -> dict:
+    """Pays an amount."""
+    if Path(f"{context.task.metadata['log']}.down").exists():
+        raise reflexq.Unavailable("The bank is closed.")
+    log(context, f"pay {cents} {context.idempotency_key}")
+    context.workspace["paid"] = context.workspace.get("paid", 0) + cents
+    return {"paid": context.workspace["paid"]}
+
+
+@reflexq.check
+def paid(task, answer, context, cents: int):
+    return context.workspace.get("paid") == cents
+
+
+@reflexq.check(max_concurrent=2)
+def crowded(task, answer, context):
+    log(context, "in")
+    time.sleep(0.2)
+    log(context, "out")
+    return True
+
+
+@reflexq.loader("pixels")
+def pixels(reference):
+    return {"one": PIXEL}[reference]
