@@ -6,7 +6,7 @@ from pathlib import Path
 from reflexq import Client, Task
 
 task = Task(
-    prompt="For how many seconds does reflexq retry a broken service by default? Search to find out.",
+    prompt="For how many seconds does reflexq retry a broken service? Search to find out.",
     tools=[{"type": "search", "folder": str(Path(__file__).parent.parent / "docs")}],
     expected=180,
 )

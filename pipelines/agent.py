@@ -27,10 +27,11 @@ def run_agent(
     protocol = protocol_for(tools, context.options, role)
     messages = _with_instructions(opening, protocol, context)
     actions: list[Action] = []
+    may_idle = not must_act
     while (halt := _reason_to_halt(actions, context)) is None:
         reply = _heard(context.ask(messages, role=role, **protocol.fields()))
         move = protocol.read(reply, is_eager=must_act and not actions)
-        if not move.calls and not (must_act and not actions):
+        if not move.calls and (actions or may_idle):
             return Trial(answer=move.answer, cut_off=reply.cut_off, actions=actions)
         if move.calls:
             made = _carry_out(move, tools, context, context.options.max_steps - len(actions))
@@ -39,7 +40,7 @@ def run_agent(
             messages += protocol.turn(move, [action.observation for action in made])
             messages += brief("nudge", context, why="repeat") if repeats else []
         else:
-            must_act = False
+            may_idle = True
             messages += [*protocol.turn(move, []), *brief("nudge", context, why="idle")]
     messages += brief("nudge", context, why=halt)
     # Numbered apart, since a repeated step is quicker and may not halt at the same place.

@@ -168,7 +168,8 @@ def test_a_check_that_crashes_or_hangs_is_an_error_and_not_a_wrong_answer(name):
 
 def test_an_installed_package_adds_its_checks_by_an_entry_point(tmp_path, monkeypatch):
     (tmp_path / "polite.py").write_text(
-        "import reflexq\n@reflexq.check\ndef polite(task, answer, context): return 'please' in answer"
+        "import reflexq\n@reflexq.check\n"
+        "def polite(task, answer, context): return 'please' in answer"
     )
     (info := tmp_path / "polite-1.dist-info").mkdir()
     (info / "METADATA").write_text("Name: polite\nVersion: 1")
