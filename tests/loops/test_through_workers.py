@@ -92,7 +92,9 @@ def test_a_tool_that_is_down_pauses_the_batch_and_uses_no_trial(client, log):
 
 def test_a_spent_budget_stops_a_trajectory_and_a_panel_between_their_calls(client, log):
     judged = {"prompt": "Write.", "check": {"type": "rubric"}}
-    with ScriptedEndpoint(lambda r: payer(r) if "tools" in r.body else scored(9, feedback=r.model)) as endpoint:
+    with ScriptedEndpoint(
+        lambda r: payer(r) if "tools" in r.body else scored(9, feedback=r.model)
+    ) as endpoint:
         for task, calls in ((payment(log), 3), (judged, 4)):
             batch = client.submit(
                 [task], **calling(endpoint, max_batch_tokens=1, panel=list("abc"))
