@@ -65,6 +65,7 @@ services:
   evaluator:
     <<: *worker
     command: reflexq worker --role evaluator
+    environment: *model-environment
 
   reflector:
     <<: *worker

@@ -25,7 +25,7 @@ def commongen(data: Path) -> Iterator[Row]:
     for row in read_rows(data / "commongen_hard.jsonl")[:10]:
         criteria = ["It uses every one of the words.", "It makes sense."]
         yield {
-            "prompt": f"Write a short paragraph that uses all these words: {', '.join(row['concepts'])}",
+            "prompt": f"Write one paragraph with all these words: {', '.join(row['concepts'])}",
             "check": {"type": "rubric", "criteria": criteria},
             "metadata": row,
         }
