@@ -46,7 +46,8 @@ def run_agent(
     # Numbered apart, since a repeated step is quicker and may not halt at the same place.
     reply = _heard(context.part("last").ask(messages, role=role, **protocol.fields(may_act=False)))
     move = protocol.read(reply)
-    answer = move.answer if not move.calls else reply.answer
+    # One more action is no answer, though a lenient check might find the right words in it.
+    answer = "" if move.calls else move.answer
     return Trial(answer=answer, cut_off=reply.cut_off, actions=actions, halted=halt)
 
 

@@ -1,9 +1,10 @@
-"""A deadline for code that is not ours."""
+"""Calls code that is not ours, which may hang or be asynchronous."""
 
+import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Value = TypeVar("Value")
 Release = Callable[[], None]
@@ -25,12 +26,17 @@ def within(seconds: float, work: Callable[[], Value], release: Release | None = 
                 if release:
                     release()
             outcome.set_result(value)
-        except SystemExit as error:
-            outcome.set_exception(RuntimeError(f"it called exit({error.code!r})"))
-        except BaseException as error:
+        except Exception as error:
             outcome.set_exception(error)
+        except BaseException as error:
+            outcome.set_exception(RuntimeError(f"it was ended by {error!r}"))
 
     threading.Thread(target=run, daemon=True).start()
     if not wait([outcome], seconds).done:
         raise Overdue(f"took more than {seconds:g} s")
     return outcome.result()
+
+
+def call_and_await(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    result = function(*arguments, **keywords)
+    return asyncio.run(result) if asyncio.iscoroutine(result) else result

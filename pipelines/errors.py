@@ -6,9 +6,15 @@ A wrong answer is none of these: it is a `Verdict`, and the only outcome that us
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from reflexq.pipelines.text import well_formed
+
 
 class ReflexqError(Exception):
     """An error whose message is written for the user."""
+
+    def __str__(self) -> str:
+        """Messages are stored, and may quote anything."""
+        return well_formed(super().__str__())
 
 
 class InputError(ReflexqError, ValueError):

@@ -1,17 +1,17 @@
 """The decorators with which users add a check, a tool, a strategy or an image loader."""
 
-import asyncio
 import inspect
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar, get_type_hints, overload
+from typing import Annotated, Any, TypeVar, get_type_hints, overload
 
-from pydantic import BaseModel, ConfigDict, create_model
+from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from reflexq.pipelines.checks.base import Check
 from reflexq.pipelines.checks.external import external_verdict
 from reflexq.pipelines.checks.specs import CHECKS
 from reflexq.pipelines.context import Context
+from reflexq.pipelines.deadlines import call_and_await
 from reflexq.pipelines.errors import InputError
 from reflexq.pipelines.images import LOADERS
 from reflexq.pipelines.names import check_component_name
@@ -45,6 +45,7 @@ def check(
     """
     if function is None:
         return partial(check, name=name, timeout=timeout, max_concurrent=max_concurrent)
+    _check_limits(timeout, max_concurrent)
     called = check_component_name(name or function.__name__)
     parameters = list(inspect.signature(function).parameters.values())
     if len(parameters) < 3:
@@ -54,7 +55,7 @@ def check(
     class Added(Check):
         def run(self, task: Task, answer: str, context: Context) -> Verdict:
             given = {field: getattr(self, field) for field in fields}
-            judge = partial(_call, function, task, answer, **given)
+            judge = partial(call_and_await, function, task, answer, **given)
             return external_verdict(called, judge, context, timeout, max_concurrent)
 
     CHECKS.add(called, create_model(called, __base__=Added, **fields), function.__module__)
@@ -89,6 +90,7 @@ def tool(
         raise TypeError(f"tool() got an unexpected keyword argument {unknown[0]!r}")
     if function is None:
         return partial(tool, name=name, timeout=timeout, max_concurrent=max_concurrent, **hooks)
+    _check_limits(timeout, max_concurrent)
     called = check_component_name(name or function.__name__)
     parameters = dict(inspect.signature(function).parameters)
     takes_context = parameters.pop("context", None) is not None
@@ -97,7 +99,7 @@ def tool(
 
     def use(arguments: Arguments, context: Context) -> object:
         given = dict(validate(model, arguments, noun="argument"))
-        return _call(function, **given, **({"context": context} if takes_context else {}))
+        return call_and_await(function, **given, **({"context": context} if takes_context else {}))
 
     description, schema = inspect.getdoc(function) or "", model.model_json_schema()
     made = Tool(called, description, schema, use, timeout, max_concurrent)
@@ -132,7 +134,7 @@ def loader(name: str) -> Callable[[Function], Function]:
     check_component_name(name)
 
     def add(function: Function) -> Function:
-        LOADERS.add(name, partial(_call, function), function.__module__)
+        LOADERS.add(name, partial(call_and_await, function), function.__module__)
         return function
 
     return add
@@ -147,6 +149,10 @@ def _fields(function: Any, parameters: list[inspect.Parameter]) -> dict[str, Any
     }
 
 
-def _call(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
-    result = function(*arguments, **keywords)
-    return asyncio.run(result) if inspect.iscoroutine(result) else result
+def _check_limits(timeout: float, max_concurrent: int | None) -> None:
+    validate(_Limits, {"timeout": timeout, "max_concurrent": max_concurrent}, noun="argument")
+
+
+class _Limits(BaseModel, strict=True):
+    timeout: Annotated[float, Field(gt=0, le=86_400)]
+    max_concurrent: Annotated[int, Field(ge=1)] | None

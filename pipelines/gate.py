@@ -53,7 +53,13 @@ def decided(run: Run, given: Decision, options: Options, value: JsonValue = None
         run = run.with_trial(Trial(**trial.model_dump(include=kept), reflection=""))
     if given.decision == "rejected":
         feedback = given.comment or trial.feedback or "A person rejected this answer."
-        return run.amending(**_failure(feedback), review=review, reflection=None)
+        # No copy of the answer may come back as the best.
+        trials = [
+            one.replacing(score=0.0) if one.answer == trial.answer else one for one in run.trials
+        ]
+        return run.replacing(trials=trials).amending(
+            **_failure(feedback), review=review, reflection=None
+        )
     if given.timed_out and not trial.passed:
         run = run.amending(weak=True, weak_reason="timeout")
     return run.amending(passed=True, review=review)

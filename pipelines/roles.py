@@ -1,11 +1,14 @@
 """What the actor, the evaluator and the reflector do, apart from where and when they do it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from pydantic import JsonValue
 
 from reflexq.pipelines.checks import asks_model, run_checks
+from reflexq.pipelines.checks.external import as_verdict
 from reflexq.pipelines.context import Context
+from reflexq.pipelines.errors import TaskFault
 from reflexq.pipelines.gate import Decision, decided
 from reflexq.pipelines.prompts import render
 from reflexq.pipelines.records import Run, Trial
@@ -14,6 +17,8 @@ from reflexq.pipelines.strategies import Strategy, strategy_of
 from reflexq.pipelines.task import as_list
 from reflexq.pipelines.text import well_formed
 from reflexq.pipelines.tools import run_hooks
+
+_READERS = ("json_schema", "match", "python", "regex", "sql")
 
 
 def act(context: Context) -> Trial:
@@ -24,7 +29,7 @@ def act(context: Context) -> Trial:
 
 
 def evaluate(context: Context) -> Run:
-    verdict = strategy_of(context.options).evaluate(context)
+    verdict = as_verdict(strategy_of(context.options).evaluate(context))
     run_hooks("reset", context)
     if context.trials[-1].cut_off and not verdict.passed:
         feedback = f"{verdict.feedback} The answer was cut off at the token limit: be briefer."
@@ -34,10 +39,12 @@ def evaluate(context: Context) -> Run:
 
 def review(context: Context, decision: Decision) -> Run:
     value: JsonValue = None
-    free = [check for check in as_list(context.task.check) if not asks_model([check])]
+    readers = [check for check in as_list(context.task.check) if check["type"] in _READERS]
+    free = [check for check in readers if not asks_model([check])]
     if decision.decision == "edited" and free:
         # The person has the last word. The checks only take the value out of their answer.
-        value = run_checks(free, decision.answer, context).value
+        with suppress(TaskFault):
+            value = run_checks(free, decision.answer, context).value
     return decided(context.run, decision, context.options, value)
 
 

@@ -48,6 +48,7 @@ class _Check(_Entry):
     one_of = ("command", "url")
     command: Command | None = None
     url: Url | None = None
+    env: list[str] = []
     key_env: str | None = None
     timeout: Seconds = 60
     max_concurrent: Annotated[int, Field(ge=1)] = 8
@@ -55,7 +56,7 @@ class _Check(_Entry):
     def add(self, name: str, file: Path) -> None:
         judge: Callable[..., object]
         if self.command:
-            judge = partial(run_command, name, self.command, file.parent, self.timeout)
+            judge = partial(run_command, name, self.command, file.parent, self.env, self.timeout)
         else:
             judge = partial(ask_service, name, str(self.url), self.key_env, self.timeout)
         limits = (self.timeout + _SPARE_SECONDS, self.max_concurrent)

@@ -61,7 +61,7 @@ class Task(BaseModel):
 class Verdict(BaseModel):
     """What a check says of one answer."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True)
 
     passed: bool
     score: Annotated[float, Field(ge=0, le=1)] = 0

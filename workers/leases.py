@@ -9,7 +9,7 @@ from functools import lru_cache
 from math import ceil
 from typing import Any, NamedTuple, Self, cast
 
-from redis import Redis
+from redis import Redis, RedisError
 
 from reflexq.pipelines.errors import Interrupted
 from reflexq.pipelines.loop import Step, StepName, Stop, next_step
@@ -17,7 +17,7 @@ from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Reply, Run
 from reflexq.pipelines.task import Task
 from reflexq.workers.connection import run_script
-from reflexq.workers.ledger import batch_key, step_name
+from reflexq.workers.ledger import batch_key, gate_milliseconds, step_name
 from reflexq.workers.status import tallies
 
 Increment = tuple[str, str]
@@ -32,6 +32,15 @@ class LeaseLost(Interrupted):
 
 class Halted(Interrupted):
     """The batch has been paused or cancelled, part of the way through the step."""
+
+
+@contextmanager
+def interrupting() -> Iterator[None]:
+    """Trouble with the ledger must not pass for a fault in the code that was using it."""
+    try:
+        yield
+    except RedisError as error:
+        raise Interrupted(f"Redis failed: {error}") from error
 
 
 class Address(NamedTuple):
@@ -108,7 +117,7 @@ class Lease:
         else:
             ending = (step_name(following), "", "", "")
         record = run.model_dump_json(exclude_defaults=True)
-        patience = ceil(self.options.gate_timeout * 1000) if self.options.gate_timeout else ""
+        patience = gate_milliseconds(self.options)
         steps = self._run("commit", record, *ending, json.dumps(list(increments)), patience)
         return [Address.read(*step) for step in steps]
 
@@ -136,7 +145,8 @@ class Lease:
 
     def _run(self, script: str, *args: str | int) -> Any:
         batch, row, _ = self.address
-        return run_script(self.redis, script, batch, row, self.token, *args)
+        with interrupting():
+            return run_script(self.redis, script, batch, row, self.token, *args)
 
 
 class Leases:

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Iterable, Sequence
 from itertools import islice
-from math import gcd
+from math import ceil, gcd
 from typing import Any, Literal, NamedTuple
 
 from redis import Redis
@@ -30,6 +30,10 @@ def batch_key(batch: str, part: str = "") -> str:
 
 def step_name(step: Step) -> str:
     return f"{step.name}:{step.trial}"
+
+
+def gate_milliseconds(options: Options) -> int | str:
+    return ceil(options.gate_timeout * 1000) if options.gate_timeout else ""
 
 
 def stride(total: int) -> int:
@@ -90,7 +94,7 @@ class Ledger:
                 pipeline.execute()
 
     def resume(self, batch: str, options: Options) -> None:
-        limits = (options.concurrency, options.max_batch_tokens or "")
+        limits = (options.concurrency, options.max_batch_tokens or "", gate_milliseconds(options))
         run_script(self._redis, "resume", batch, options.model_dump_json(), *limits)
 
     def pause(self, batch: str, reason: str, cause: PauseCause) -> bool:

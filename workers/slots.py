@@ -3,28 +3,30 @@
 import random
 import secrets
 import time
-from collections.abc import Callable
+from contextlib import suppress
 from math import ceil
 
-from redis import Redis
+from redis import RedisError
 
 from reflexq.pipelines.deadlines import Release
 from reflexq.workers.connection import run_script
+from reflexq.workers.leases import Lease, interrupting
 
 _FIRST_WAIT, _LONGEST_WAIT = 0.01, 0.5
 
 
-def take_slot(
-    redis: Redis, require_leave: Callable[[], None], name: str, slots: int, seconds: float
-) -> Release:
-    """`require_leave` raises once the wait has lost its point, as when the batch is paused."""
+@interrupting()
+def take_slot(lease: Lease, name: str, slots: int, seconds: float) -> Release:
+    """The wait ends, with `Halted`, if the batch is paused."""
     token, wait = secrets.token_hex(8), _FIRST_WAIT
-    while not run_script(redis, "take_slot", name, token, slots, ceil(seconds * 1000)):
+    while not run_script(lease.redis, "take_slot", name, token, slots, ceil(seconds * 1000)):
         time.sleep(random.uniform(0, wait))
         wait = min(2 * wait, _LONGEST_WAIT)
-        require_leave()
+        lease.require_leave()
 
     def release() -> None:
-        redis.zrem(f"reflexq:slots:{name}", token)
+        # If this fails, the slot frees itself.
+        with suppress(RedisError):
+            lease.redis.zrem(f"reflexq:slots:{name}", token)
 
     return release

@@ -2,9 +2,9 @@
 
 import itertools
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from redis import Redis, RedisError
 
@@ -15,7 +15,6 @@ from reflexq.pipelines.errors import Blocked, Interrupted, Misconfigured, TaskFa
 from reflexq.pipelines.gate import Decision, default_decision
 from reflexq.pipelines.loop import Step, after_fault, next_step
 from reflexq.pipelines.records import Reply, Role, Run
-from reflexq.pipelines.text import well_formed
 from reflexq.workers.blame import complete_or_blame
 from reflexq.workers.leases import Address, Halted, Lease, LeaseLost, Leases
 from reflexq.workers.ledger import Ledger
@@ -27,6 +26,8 @@ from reflexq.workers.slots import take_slot
 from reflexq.workers.status import PauseCause
 
 log = logging.getLogger(__name__)
+
+Value = TypeVar("Value")
 
 
 class Steps:
@@ -74,10 +75,7 @@ class Steps:
         except (Interrupted, Blocked, TaskFault, RedisError):
             raise
         except Exception as error:
-            # Celery would drop the message, and repair would then bring the step back for ever.
-            log.exception("%s failed.", lease.address)
-            cause = well_formed(f"{type(error).__name__}: {error}")
-            raise TaskFault(f"The {lease.address.step.name} step failed with {cause}") from error
+            raise _as_fault(lease, error) from error
 
     def _act(self, lease: Lease) -> list[Address]:
         # A reply that is replayed must be credited to the lessons that it was bought with.
@@ -90,12 +88,12 @@ class Steps:
             lease.note("recall", recall.model_dump_json(exclude_defaults=True))
         context = self._context(lease, "actor")
         context.lessons, context.examples = recall.lessons, recall.examples
-        trial = recall.noted_on(roles.act(context))
+        trial = recall.noted_on(_in_role(lease, roles.act, context))
         return lease.commit(context.settled(lease.run.with_trial(trial)))
 
     def _evaluate(self, lease: Lease) -> list[Address]:
         context = self._context(lease, "evaluator")
-        run = context.settled(roles.evaluate(context))
+        run = context.settled(_in_role(lease, roles.evaluate, context))
         # A person may yet overturn the verdict, so memory waits for theirs.
         is_gated = next_step(lease.task, run, lease.options) == Step("review", context.trial)
         return lease.commit(run, [] if is_gated else self.sharing.checked(lease, run, run))
@@ -111,7 +109,7 @@ class Steps:
 
     def _reflect(self, lease: Lease) -> list[Address]:
         context = self._context(lease, "reflector")
-        reflection = roles.reflect(context)
+        reflection = _in_role(lease, roles.reflect, context)
         # Shared before the commit, so that no lesson is lost. A replay writes the same ones again.
         learned, evidence = self.sharing.reflected(lease, reflection.lessons)
         run = lease.run.amending(reflection=reflection.text, learned=learned)
@@ -119,7 +117,9 @@ class Steps:
 
     def _check_hidden(self, lease: Lease) -> list[Address]:
         context = self._context(lease, "evaluator", lease.run.up_to_best())
-        return lease.commit(lease.run.replacing(hidden_passed=roles.check_hidden(context)))
+        return lease.commit(
+            lease.run.replacing(hidden_passed=_in_role(lease, roles.check_hidden, context))
+        )
 
     def _context(self, lease: Lease, role: Role, run: Run | None = None) -> Context:
         options, (batch, row, step), sent = lease.options, lease.address, itertools.count()
@@ -134,8 +134,26 @@ class Steps:
         host = Host(
             send=send,
             journal=lease,
-            take_slot=partial(take_slot, self.redis, lease.require_leave),
+            take_slot=partial(take_slot, lease),
             step=f"{batch} {lease.created} {row} {step.name} {step.trial}",
             allow_unsandboxed=self._settings.allow_unsandboxed,
         )
         return Context(lease.task, options, run or lease.run, role, host)
+
+
+def _in_role(lease: Lease, work: Callable[[Context], Value], context: Context) -> Value:
+    """A role runs users' code, which can raise anything: even an error from a Redis of its own."""
+    try:
+        return work(context)
+    except (Interrupted, Unavailable, Blocked, TaskFault):
+        raise
+    except BaseException as error:
+        raise _as_fault(lease, error) from error
+
+
+def _as_fault(lease: Lease, error: BaseException) -> TaskFault:
+    """Celery would drop the message, and repair would then bring the step back for ever."""
+    log.exception("%s failed.", lease.address)
+    return TaskFault(
+        f"The {lease.address.step.name} step failed with {type(error).__name__}: {error}"
+    )

@@ -15,12 +15,13 @@ from reflexq.pipelines.task import Task, Verdict
 from reflexq.pipelines.text import shorten
 from reflexq.pipelines.tools import tools_of
 
-# Only the opening words count: later on, "the correct answer is 7" says the opposite.
-_VERDICT = re.compile(
-    r"\W*(?:(?:answer|verdict|结论|答案)\W+|the (?:draft|answer|draft answer) is )?"
-    r"(?:(incorrect|wrong|not correct|错误|不正确)"
-    r"|(?:correct\b(?! (?:answer|result|value))|正确(?!答案|的)))",
-    re.IGNORECASE,
+_OPENING = r"\W*(?:(?:answer|verdict|结论|答案)\W+|the (?:draft|answer|draft answer) is )?"
+_WRONG = r"incorrect|wrong|not correct|错误|不正确"
+_FAILS = re.compile(rf"{_OPENING}(?:{_WRONG})", re.IGNORECASE)
+# "Correct" must be a clause of its own, and not be taken back: "Correct total is 72" is no pass.
+_PASSES = re.compile(
+    rf"{_OPENING}(?:correct|正确)\**(?:[.!,。！，\n]|\s*\Z)(?!.*(?:{_WRONG}|\b(?:no|not|but)\b|但|不))",
+    re.IGNORECASE | re.DOTALL,
 )
 _EVIDENCE_CHARS = 1000
 
@@ -33,19 +34,23 @@ class CriticCheck(Check):
 
     def run(self, task: Task, answer: str, context: Context) -> Verdict:
         finding = _investigate(answer, context)
-        said = _VERDICT.match(finding.answer)
+        said = read_verdict(finding.answer)
         if said is None:
             again = brief("critic", context, draft=answer, failure=None, finding=finding)
-            said = _VERDICT.match(context.ask(again, role="judge").answer)
+            said = read_verdict(context.ask(again, role="judge").answer)
         if said is None:
             raise TaskFault(
                 "The critic gave no verdict that could be read, though it was asked twice."
             )
-        return failed(_in_words(finding)) if said[1] else passed(None, weak="critic")
+        return passed(None, weak="critic") if said else failed(_in_words(finding))
 
     def critique(self, context: Context) -> str:
         """Of the latest answer, which another check has failed."""
         return _in_words(_investigate(context.trials[-1].answer, context))
+
+
+def read_verdict(conclusion: str) -> bool | None:
+    return False if _FAILS.match(conclusion) else True if _PASSES.match(conclusion) else None
 
 
 def _investigate(draft: str, context: Context) -> Trial:

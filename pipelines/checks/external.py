@@ -16,11 +16,13 @@ from reflexq.pipelines.checks.base import MAX_FEEDBACK_CHARS, failed, presentabl
 from reflexq.pipelines.context import Context
 from reflexq.pipelines.deadlines import Overdue
 from reflexq.pipelines.errors import Blocked, InputError, Interrupted, TaskFault, Unavailable
-from reflexq.pipelines.remote import bearer, request_json
+from reflexq.pipelines.remote import bearer, request_json, secret
 from reflexq.pipelines.task import Task, Verdict
 from reflexq.pipelines.validation import validate
 
 _NO_REASON = "The answer did not pass the check."
+_ASKED_FOR = ("passed", "score", "feedback", "value", "weak")
+_HARMLESS = ("HOME", "LANG", "LC_ALL", "PATH", "TMPDIR", "TZ")
 _NOT_RUNNABLE = (126, 127)
 
 
@@ -36,7 +38,7 @@ def external_verdict(
     def guarded(inner: Context) -> object:
         try:
             said = inner.bounded(f"check:{name}", partial(judge, inner), timeout, max_concurrent)
-            return _as_verdict(said).model_dump(mode="json")
+            return as_verdict(said).model_dump(mode="json")
         except (Unavailable, Blocked, TaskFault, Interrupted):
             raise
         except Overdue as error:
@@ -53,6 +55,7 @@ def run_command(
     name: str,
     command: list[str],
     folder: Path,
+    env: list[str],
     timeout: float,
     task: Task,
     answer: str,
@@ -63,7 +66,9 @@ def run_command(
     with tempfile.NamedTemporaryFile("w") as about, tempfile.TemporaryFile() as output:
         json.dump(_about(task, arguments), about)
         about.flush()
-        environment = {key: value for key, value in os.environ.items() if not _is_ours(key)}
+        # The worker's other variables hold keys, and the command may well run what a model wrote.
+        environment = {key: os.environ[key] for key in _HARMLESS if key in os.environ}
+        environment |= {key: secret(key) for key in env}
         environment |= {"REFLEXQ_TASK": about.name, "IDEMPOTENCY_KEY": context.idempotency_key}
         try:
             process = subprocess.Popen(
@@ -84,7 +89,7 @@ def run_command(
     if status == os.EX_TEMPFAIL:
         raise Unavailable(f'The check "{name}" asks to be tried later. {presentable(said)}')
     if status in _NOT_RUNNABLE:
-        raise Blocked(f'The command of the check "{name}" cannot run: {presentable(said)}')
+        raise TaskFault(f'The command of the check "{name}" cannot run: {presentable(said)}')
     return Verdict(passed=status == 0, feedback=said if status else "")
 
 
@@ -101,7 +106,9 @@ def ask_service(
     headers = {**bearer(key_env), "Idempotency-Key": context.idempotency_key}
     body = {**_about(task, arguments), "answer": answer}
     who = f'the service of the check "{name}"'
-    return request_json(who, "POST", url, timeout, json=body, headers=headers)
+    said = request_json(who, "POST", url, timeout, json=body, headers=headers)
+    # A service may say more than we ask for.
+    return {key: said[key] for key in _ASKED_FOR if key in said} if isinstance(said, dict) else said
 
 
 def _status(process: "subprocess.Popen[bytes]", answer: str, timeout: float) -> int | None:
@@ -121,12 +128,7 @@ def _about(task: Task, arguments: JsonValue) -> dict[str, JsonValue]:
     return {"id": task.id, "prompt": task.prompt, "metadata": task.metadata, "arguments": arguments}
 
 
-def _is_ours(variable: str) -> bool:
-    """These hold keys, and the command may well run what a model wrote."""
-    return variable.startswith(("OPENAI_", "REFLEXQ_"))
-
-
-def _as_verdict(said: object) -> Verdict:
+def as_verdict(said: object) -> Verdict:
     verdict = validate(Verdict, {"passed": said} if isinstance(said, bool) else said)
     feedback = "" if verdict.passed else presentable(verdict.feedback) or _NO_REASON
     return verdict.model_copy(update={"feedback": feedback})

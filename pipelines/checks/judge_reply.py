@@ -25,14 +25,16 @@ class Said(NamedTuple):
 
 def read_judgement(reply: str, draft: str, *, is_scored: bool) -> Said | None:
     """A verdict that the draft itself holds may only be an echo, and is passed over."""
-    fields = _object(reply.replace(draft, " ") if "{" in draft and draft != reply else reply)
+    own = reply.replace(draft, " ") if "{" in draft and draft != reply else reply
+    fields = _object(own)
     if fields is None:
         bare = None if is_scored or reply.strip() == draft.strip() else _BARE.fullmatch(reply)
         return Said(10.0 if bare[1] else 0.0) if bare else None
     if any(fields == planted for planted in _objects_in(draft)):
         return None
     score = _score(fields.get("score")) if is_scored else _all_or_nothing(fields.get("passed"))
-    if score is None:
+    rivals = {str(one.get("score" if is_scored else "passed")) for one in _objects_in(own) if one}
+    if score is None or len(rivals - {"None"}) > 1:
         return None
     feedback = " ".join(_texts(fields.get("feedback")))
     return Said(

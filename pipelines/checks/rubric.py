@@ -132,11 +132,17 @@ class RubricCheck(Check):
 
     def _weighed(self, parts: list[Said]) -> Said:
         pairs = list(zip(self.criteria, parts, strict=True))
-        weak = [(one, said) for one, said in pairs if said.score < max(self.threshold, one.minimum)]
+        weak = [
+            (one, said)
+            for one, said in pairs
+            if said.failed_criteria or said.score < max(self.threshold, one.minimum)
+        ]
         return Said(
             fmean([said.score for said in parts], [one.weight or 1 for one in self.criteria]),
             " ".join(f"{one.text} ({said.score:g}/10): {said.feedback}" for one, said in weak),
-            tuple(one.text for one, said in pairs if said.score < one.minimum),
+            tuple(
+                one.text for one, said in pairs if said.score < one.minimum or said.failed_criteria
+            ),
             tuple(text for _, said in weak for text in said.improvements),
         )
 

@@ -39,7 +39,7 @@ class Strategy:
             raise TaskFault("The model's replies were empty each time it was asked.")
         return Trial(answer=reply.answer, cut_off=reply.cut_off)
 
-    def evaluate(self, context: Context) -> Verdict:
+    def evaluate(self, context: Context) -> Verdict | bool:
         return run_checks(as_list(context.task.check), context.trials[-1].answer, context)
 
     def reflects(self, task: Task) -> bool:

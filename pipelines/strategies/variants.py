@@ -12,7 +12,7 @@ from reflexq.pipelines.options import Options
 from reflexq.pipelines.prompts import Message
 from reflexq.pipelines.strategies.base import Strategy
 from reflexq.pipelines.task import Task, as_list
-from reflexq.pipelines.tools import Tool
+from reflexq.pipelines.tools import Tool, run_hooks
 
 
 class Resample(Strategy):
@@ -56,7 +56,10 @@ class Critic(Strategy):
         return not _has_check(task, "critic")
 
     def reflect(self, context: Context) -> str:
-        return CriticCheck().critique(context)
+        run_hooks("setup", context)
+        critique = CriticCheck().critique(context)
+        run_hooks("reset", context)
+        return critique
 
     def most_calls(self, task: Task, options: Options) -> int:
         calls = super().most_calls(task.model_copy(update={"tools": None}), options)

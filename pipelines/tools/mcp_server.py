@@ -3,6 +3,7 @@
 import asyncio
 import re
 import threading
+import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from functools import partial
@@ -15,6 +16,7 @@ from reflexq.pipelines.remote import bearer, secret
 from reflexq.pipelines.tools.base import Arguments, Tool
 
 _CONNECTING_SECONDS = 60
+_REFUSALS = (401, 403, 404, 408, 429)
 _MOST_PAGES = 100
 
 
@@ -28,6 +30,8 @@ class McpServer:
         self._env, self._key_env = env, key_env
         self._lock = threading.Lock()
         self._connection: _Connection | None = None
+        self._refusal = (0.0, 0)
+        """When an HTTP request was last turned away, and with what status."""
 
     def tools(self, only: list[str] | None, timeout: float, slots: int | None) -> list[Tool]:
         listed = self._connected().tools
@@ -53,30 +57,46 @@ class McpServer:
         from mcp.types import CONNECTION_CLOSED
 
         connection, meta = self._connected(), {"reflexq/idempotency-key": context.idempotency_key}
+        started = time.monotonic()
         try:
             result = connection.run(
                 lambda client: client.call_tool(name, arguments, timeout, meta=meta)
             )
         except Exception as error:
-            if isinstance(error, MCPError) and error.code != CONNECTION_CLOSED:
+            status = self._refused_since(started)
+            if isinstance(error, MCPError) and error.code != CONNECTION_CLOSED and not status:
                 return f"Error: {error}"
             connection.close()
-            raise Unavailable(f'The MCP server "{self._name}" has gone away.') from error
+            fate = f"answered {status}" if status else "has gone away"
+            raise Unavailable(f'The MCP server "{self._name}" {fate}.') from error
         parts = [getattr(part, "text", f"({part.type} left out)") for part in result.content]
         return ("Error: " if result.is_error else "") + "\n".join(parts)
 
     def _connected(self) -> "_Connection":
         with self._lock:
             if self._connection is None or self._connection.is_closed:
-                client = self._client()
+                client, started = self._client(), time.monotonic()
                 try:
                     self._connection = _Connection(client)
                 except Exception as error:
-                    cause = type(_innermost(error)).__name__
+                    cause = self._refused_since(started) or type(_innermost(error)).__name__
+                    if cause in (401, 403, 404):
+                        said = f'The MCP server "{self._name}" answered {cause}.'
+                        raise Blocked(f"{said} Check its address and its key.") from error
                     raise Unavailable(
                         f'Cannot reach the MCP server "{self._name}": {cause}.'
                     ) from error
             return self._connection
+
+    async def _note(self, response: Any) -> None:
+        """The SDK reports every HTTP error as it would a tool's."""
+        status = response.status_code
+        if response.request.method == "POST" and (status in _REFUSALS or status >= 500):
+            self._refusal = (time.monotonic(), status)
+
+    def _refused_since(self, moment: float) -> int | None:
+        when, status = self._refusal
+        return status if when >= moment else None
 
     def _client(self) -> Any:
         try:
@@ -86,7 +106,9 @@ class McpServer:
         except ImportError:
             raise Blocked("MCP tools need the SDK on the workers: pip install 'mcp>=2'") from None
         if isinstance(self._address, str):
-            http = httpx2.AsyncClient(headers=bearer(self._key_env), timeout=None)
+            http = httpx2.AsyncClient(
+                headers=bearer(self._key_env), timeout=None, event_hooks={"response": [self._note]}
+            )
             return Client(streamable_http_client(self._address, http_client=http))
         command, *arguments = self._address
         env = {name: secret(name) for name in self._env}

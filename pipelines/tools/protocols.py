@@ -65,7 +65,10 @@ class TextProtocol:
             ends = (label.search(text, action.end()) for label in (_OBSERVATION, _ANSWER, _ACTION))
             said = text[: min((end.start() for end in ends if end), default=None)].rstrip()
             thought = _THOUGHT.sub("", text[: action.start()]).strip()
-            return Move(said, thought, (self._call(said[action.end() :]),))
+            call = self._call(said[action.end() :])
+            if call.name.lower() == "finish" and call.name not in self._tools:
+                return Move(said, answer=call.arguments)
+            return Move(said, thought, (call,))
         if is_eager and len(self._tools) == 1 and (blocks := fences(text)):
             return Move(text, "", (self._call(f"{next(iter(self._tools))}\n{blocks[0].text}"),))
         return Move(text, answer=_trimmed(text[answer.end() :]) if answer else text)

@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic_core import to_json
 
 from reflexq.pipelines.context import Context
-from reflexq.pipelines.deadlines import Overdue, within
+from reflexq.pipelines.deadlines import Overdue, call_and_await, within
 from reflexq.pipelines.errors import (
     Blocked,
     InputError,
@@ -108,7 +108,7 @@ def _arguments(tool: Tool, written: str) -> Arguments:
 
 def _run_hook(which: str, hook: Hook, context: Context) -> None:
     try:
-        within(_HOOK_SECONDS, partial(hook, context))
+        within(_HOOK_SECONDS, partial(call_and_await, hook, context))
     except Overdue as error:
         raise TaskFault(f"A tool's {which} {error}.") from None
 

@@ -1,7 +1,10 @@
 """What the tests' workers load. Each component logs to the file that its task names."""
 
+import asyncio
 import time
 from pathlib import Path
+
+import redis
 
 import reflexq
 
@@ -42,3 +45,34 @@ def crowded(task, answer, context):
 @reflexq.loader("pixels")
 def pixels(reference):
     return {"one": PIXEL}[reference]
+
+
+ODD_ERRORS = {
+    "redis": redis.ResponseError("from a Redis of its own"),
+    "cancelled": asyncio.CancelledError(),
+    "exit": SystemExit(1),
+    "surrogate": ValueError("bad file \udcff"),
+}
+
+
+async def explode(context, place):
+    if context.task.metadata["place"] == place:
+        raise ODD_ERRORS[context.task.metadata["error"]]
+
+
+@reflexq.tool(setup=lambda context: explode(context, "hook"))
+def idle() -> None:
+    pass
+
+
+@reflexq.check
+async def brittle(task, answer, context):
+    await explode(context, "check")
+    return False
+
+
+@reflexq.strategy("brittle")
+class Brittle(reflexq.Strategy):
+    def act(self, context):
+        asyncio.run(explode(context, "strategy"))
+        return "x"

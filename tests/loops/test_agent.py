@@ -52,7 +52,9 @@ def test_an_action_is_read_as_models_write_it(reply):
     assert (call.name, json.loads(call.arguments)) == ("python", {"code": "print(6)"})
 
 
-@pytest.mark.parametrize("reply", ["6", "Thought: Done.\nFinal Answer: 6", "答案：6", "Answer:\n6"])
+@pytest.mark.parametrize(
+    "reply", ["6", "Thought: Done.\nFinal Answer: 6", "答案：6", "Action: Finish[6]", "Answer:\n6"]
+)
 def test_a_reply_with_no_action_is_the_answer(reply):
     assert PROTOCOL.read(Reply(text=reply))[2:] == ((), "6")
 
@@ -111,6 +113,11 @@ def test_an_agent_that_must_stop_is_asked_for_its_answer(numbers, options, halte
     result, script = acting(*actions, "Answer: 6", **options)
     assert (result.passed, result.trials[0].halted) == (True, halted)
     assert "no more tools" in script.requests[-1].messages[-1]["content"]
+
+
+def test_an_agent_that_never_answers_does_not_pass_by_its_actions():
+    result, _ = acting("Action: python\nInput: 6")
+    assert (result.passed, result.answer) == (False, "")
 
 
 def test_the_judge_and_the_reflector_see_the_trajectory():

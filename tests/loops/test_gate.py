@@ -7,7 +7,16 @@ import pytest
 from reflexq import BatchPaused, InputError
 from reflexq.testing import ScriptedEndpoint
 from tests.loops.support import Script, scored
-from tests.support import LESSON, calling, charges, flags, read_rows, reflexq, write_rows
+from tests.support import (
+    LESSON,
+    calling,
+    charges,
+    eventually,
+    flags,
+    read_rows,
+    reflexq,
+    write_rows,
+)
 
 
 @pytest.fixture
@@ -86,6 +95,30 @@ def test_the_person_decides_on_the_best_answer_and_not_the_last(gated):
     assert batch.waiting()[0].answer == "good"
     batch.approve(1)
     assert (ended(batch).status, ended(batch).answer) == ("passed", "good")
+
+
+def test_a_rejected_answer_does_not_come_back_as_the_best(gated):
+    replies = {"actor": ["good", "worse", "new"], "judge": [scored(7), scored(2), scored(6)]}
+    options = {"strategy": "self-refine", "judge_model": "judge", "max_trials": 2}
+    batch = gated([{"prompt": "Write."}], "failure", replies, **options)
+    batch.reject(1, "No.")
+    batch.wait()
+    assert batch.waiting()[0].answer == "new"
+
+
+def test_nothing_times_out_while_the_batch_is_paused(client, gated, stack):
+    options = calling(gated.endpoint, gate="always", gate_timeout=3600, max_trials=1)
+    batch = client.submit(charges(2), **options)
+    eventually(lambda: batch.status().waiting == 2)
+    batch.pause()
+    runs = [f"{batch.id}:{row}" for row in (0, 1)]
+    stack.redis.zadd(f"reflexq:batch:{batch.id}:waiting", {0: 1, 1: 1})
+    stack.redis.zadd("reflexq:due", dict.fromkeys(runs, 1))
+    eventually(lambda: stack.redis.zmscore("reflexq:due", runs) == [None, None])
+    batch.reject("t1")
+    batch.resume()
+    batch.wait()
+    assert [result.stop_reason for result in batch.results()] == ["rejected", "max_trials"]
 
 
 def test_only_a_split_panel_comes_to_the_split_gate(gated):

@@ -84,7 +84,15 @@ def test_an_unreadable_verdict_is_asked_for_again():
 
 
 @pytest.mark.parametrize(
-    "reply", ["Lovely!", scored(11), scored(-1), scored(True), '{"passed": true}']
+    "reply",
+    [
+        "Lovely!",
+        scored(11),
+        scored(-1),
+        scored(True),
+        '{"passed": true}',
+        f"Not {scored(10)}, but {scored(2)}",
+    ],
 )
 def test_with_no_readable_verdict_there_is_an_error_and_never_a_pass(reply):
     with pytest.raises(TaskFault, match="No judge gave a verdict"):

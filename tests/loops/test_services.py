@@ -59,8 +59,8 @@ def use(spec, tool=None, **arguments):
 
 
 def test_a_command_reads_the_answer_as_text_and_sees_no_key(service, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "secret")
-    script = 'read -r line; echo "Saw $line$OPENAI_API_KEY"; grep -q "$line" "$REFLEXQ_TASK"'
+    monkeypatch.setenv("GRADER_KEY", "secret")
+    script = 'read -r line; echo "Saw $line$GRADER_KEY"; grep -q "$line" "$REFLEXQ_TASK"'
     check = {"type": service("checks", command=["sh", "-c", script]), "arguments": ["magic"]}
     assert judge(check, "magic").passed
     assert judge(check, "$(echo magic)").feedback == "Saw $(echo magic)"
@@ -119,6 +119,13 @@ def test_an_mcp_server_lends_its_tools_and_is_started_again_if_it_dies(service):
     with pytest.raises(Unavailable):
         use(box, "shout", text="die")
     assert use(box, "shout", text="back") == "BACK"
+
+
+@pytest.mark.parametrize(("status", "error"), [(401, Blocked), (503, Unavailable)])
+def test_an_mcp_server_that_turns_us_away_uses_no_trial(service, server, status, error):
+    server.status, server.reply = status, {}
+    with pytest.raises(error, match=str(status)):
+        use(service("tools", mcp=server.url), "shout", text="hi")
 
 
 def test_documents_are_searched_in_english_and_chinese_and_hidden_ones_are_not(tmp_path):

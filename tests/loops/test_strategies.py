@@ -1,5 +1,6 @@
 import pytest
 
+from reflexq.pipelines.checks.critic import read_verdict
 from reflexq.pipelines.errors import TaskFault
 from reflexq.pipelines.text import is_chinese
 from tests.loops.support import Script, play, scored
@@ -117,3 +118,21 @@ def test_a_chinese_task_is_retried_and_reflected_on_in_chinese():
 )
 def test_a_task_is_chinese_if_it_is_written_in_chinese(text, chinese):
     assert is_chinese(text) is chinese
+
+
+@pytest.mark.parametrize(
+    ("conclusion", "verdict"),
+    [
+        ("Correct. Both give 6.", True),
+        ("The draft is correct", True),
+        ("正确。", True),
+        ("**Incorrect**: it is 72.", False),
+        ("Correct: no. It is 72.", None),
+        ("**Correct?** No", None),
+        ("Correct total is 72.", None),
+        ("Correct, but the last step is off.", None),
+        ("正确结果是72", None),
+    ],
+)
+def test_a_critic_passes_a_draft_only_by_saying_so_plainly(conclusion, verdict):
+    assert read_verdict(conclusion) is verdict

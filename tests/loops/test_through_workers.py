@@ -128,6 +128,17 @@ def test_images_reach_the_actor_and_the_judge_and_a_missing_one_fails_only_its_t
         assert second["image_url"]["url"].startswith("data:image/png;base64,iVBOR")
 
 
+def test_whatever_a_users_code_raises_ends_only_its_task(client):
+    tasks = [
+        {"prompt": "Go.", "metadata": {"place": place, "error": error}}
+        for place in ("hook", "check", "strategy")
+        for error in ("redis", "cancelled", "exit", "surrogate")
+    ]
+    with ScriptedEndpoint("x") as endpoint:
+        options = calling(endpoint, strategy="brittle", tools=["idle"], check={"type": "brittle"})
+        assert client.submit(tasks, **options).wait(60).error == 12
+
+
 def test_a_check_that_the_workers_lack_pauses_the_batch_with_the_remedy(client, name):
     from reflexq import check
 
@@ -146,7 +157,7 @@ def test_a_check_that_the_workers_lack_pauses_the_batch_with_the_remedy(client, 
         ({"tools": ["python", "python"]}, "two tools"),
         ({"tools": [{"type": "search", "folder": "missing"}]}, "not a folder"),
         ({"check": {"type": "sql", "connection": "shap"}}, "unknown connection"),
-        ({"gate": "split"}, "needs a panel"),
+        ({"gate": "split", "panel": ["local", "local"]}, "No task has a rubric"),
         ({"gate_timeout": 5}, "no gate"),
         ({"templates": {"zh/judge": "{{ drat }}"}}, "judge template"),
     ],

@@ -16,8 +16,9 @@ for _, name in ipairs(redis.call('ZRANGEBYSCORE', DUE, '-inf', now, 'LIMIT', 0, 
   local run = run_of(string.match(name, '^(.*):(%d+)$'))
   if redis.call('EXISTS', run.key) == 0 then
     redis.call('ZREM', DUE, name)
-  elseif wake(run) then
-    -- Its gate has timed out. It is due again once it has a place.
+  elseif redis.call('ZSCORE', batch_key(run.batch, 'waiting'), run.row) then
+    -- Its gate has timed out. In a paused batch a person can still decide, until resume.lua.
+    if state_of(run.batch) == 'running' then wake(run) else redis.call('ZREM', DUE, name) end
   elseif is_waiting(run) then
     publish_at(run, now + PATIENCE)
   else
