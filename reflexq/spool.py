@@ -30,7 +30,8 @@ class Spool:
 
     def __init__(self, tasks: Tasks, options: Options, limit: int | None = None) -> None:
         self.runs_code = False
-        self._uses_reference = self._is_judged = False
+        self._uses_reference = False
+        self._lacks_judge = options.gate == "split"
         self.most_calls = 0
         """For any one task."""
         self._options = with_defaults(options)
@@ -45,7 +46,7 @@ class Spool:
                 raise InputError(
                     f"{tasks} has no tasks." if self._folder else "There are no tasks."
                 )
-            if options.gate == "split" and not self._is_judged:
+            if self._lacks_judge:
                 raise InputError('No task has a rubric, so the gate "split" would never close.')
         except BaseException:
             self.close()
@@ -123,7 +124,7 @@ class Spool:
             rehearse(whole, self._options)
         self._hash.update(stored.encode() + b"\n")
         self._total += 1
-        self._is_judged = self._is_judged or asks_model(as_list(whole.check))
+        self._lacks_judge = self._lacks_judge and not asks_model(as_list(whole.check))
         self._uses_reference = self._uses_reference or uses_reference(as_list(whole.check))
         self.runs_code |= runs_code(as_list(whole.check) + as_list(whole.hidden_check))
         self.runs_code |= tools_run_code(whole)

@@ -22,6 +22,8 @@ def test_wrong_then_right_costs_three_calls_and_tells_its_story(client):
         "answer": "700",
         "value": 700,
         "score": 1.0,
+        "weak_reason": None,
+        "workspace": {},
         "hidden_passed": None,
         "hidden_error": None,
         "stop_reason": "passed",

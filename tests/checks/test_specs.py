@@ -19,7 +19,7 @@ def test_a_parsed_check_holds_only_the_fields_that_were_given():
 @pytest.mark.parametrize(
     ("spec", "message"),
     [
-        ({"type": "pyhton"}, 'Did you mean "python"? Known types: json_schema, match, python'),
+        ({"type": "pyhton"}, 'Did you mean "python"? Known types: critic, json_schema'),
         ({"answer": "x"}, 'has no "type"'),
         ({"type": ["match"]}, "unknown check type"),
         ([], "list of checks is empty"),
@@ -63,7 +63,13 @@ def test_a_pass_is_weak_only_if_every_check_was():
 
 
 def test_checks_say_what_they_need():
-    specs = [[{"type": name}] for name in ("match", "regex", "json_schema", "python", "sql")]
+    specs = [
+        [{"type": "match", "answer": 1}],
+        [{"type": "regex", "pattern": "."}],
+        [{"type": "sql", "database": "judged.sqlite"}],
+        [{"type": "python"}],
+        [{"type": "sql", "database": "geo.sqlite", "reference": "SELECT 1"}],
+    ]
     assert [uses_reference(spec) for spec in specs] == [True, False, False, False, True]
     assert [runs_code(spec) for spec in specs] == [False, False, False, True, False]
 

@@ -197,7 +197,7 @@ def test_a_relative_database_is_beside_the_task_file_or_else_here(database, monk
 def test_a_bad_database_or_reference_is_refused_at_submission(database):
     spec = {"type": "sql", "database": database, "reference": TEXAS}
     assert "does not run: no such table: x" in refusal({**spec, "reference": "SELECT 1 FROM x"})
-    assert "does not run" in refusal({**spec, "reference": " "})
+    assert "is empty" in refusal({**spec, "reference": " "})
     assert "was not found" in refusal({**spec, "database": "missing.db"})
     assert "cannot be read as a SQLite database" in refusal({**spec, "database": __file__})
 

@@ -165,5 +165,5 @@ def test_the_plot_shows_a_name_as_text_and_says_what_it_needs(name, tmp_path, mo
     with pytest.raises(InputError, match=r"\.svg or \.png"):
         save_plot(report, tmp_path / "plot.doc")
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    with pytest.raises(InputError, match=r"reflexq\[plot\]"):
+    with pytest.raises(InputError, match="pip install matplotlib"):
         save_plot(report, tmp_path / "plot.svg")
