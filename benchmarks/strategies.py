@@ -35,7 +35,7 @@ def gsm8k(data: Path) -> Iterator[Row]:
     """The reference answer decides whether the critic is called."""
     for row in read_rows(data / "gsm8k.jsonl")[:20]:
         yield {
-            "prompt": f'{row["question"]}\nWork it out briefly, and end with "The answer is N."',
+            "prompt": f"{row['question']}\nWork it out briefly, and end with the final number.",
             "expected": float(row["answer"].split("####")[1].replace(",", "")),
         }
 

@@ -54,11 +54,13 @@ def run_agent(
 def _with_instructions(
     opening: list[Message], protocol: Protocol, context: Context
 ) -> list[Message]:
-    """Many chat templates take only one system message."""
+    """Each part joins a message that is there, since many chat templates take no two alike."""
     told = brief("tools", context, tools=protocol.described(), native=protocol.is_native)
     system = [message["content"] for message in (*opening, *told) if message["role"] == "system"]
-    rest = [message for message in (*told, *opening) if message["role"] != "system"]
-    return [{"role": "system", "content": "\n\n".join(system)}, *rest] if system else rest
+    *earlier, last = (message for message in opening if message["role"] != "system")
+    closing = [message["content"] for message in (last, *told) if message["role"] != "system"]
+    first: list[Message] = [{"role": "system", "content": "\n\n".join(system)}] if system else []
+    return [*first, *earlier, {"role": last["role"], "content": "\n\n".join(closing)}]
 
 
 def _heard(reply: Reply) -> Reply:

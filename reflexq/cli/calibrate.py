@@ -106,8 +106,12 @@ def _print_report(report: "Report") -> None:
         if one.at_best_threshold:
             table.add_row("", f"{one.best_threshold:g} (best)", *_cells(one.at_best_threshold))
     out.print(table, "")
+    if not (has_both_labels := 0 < report.labelled_passed < report.answers):
+        say(
+            "Every answer has the same label, so this cannot show whether a judge tells them apart."
+        )
     for one in report.judges:
-        if one.agreement and one.best_threshold is None:
+        if one.agreement and one.best_threshold is None and has_both_labels:
             say(f"At no threshold does {one.judge} agree with the labels more than chance would.")
         if one.no_verdict:
             left_out = count(one.no_verdict, "answer")
