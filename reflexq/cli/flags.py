@@ -79,6 +79,9 @@ class BatchFlags:
     tools: Annotated[
         list[str] | None, _loop("NAME", "For tasks that name none. May be repeated.", "--tool")
     ] = None
+    tool_protocol: Annotated[
+        str | None, _loop("KIND", "native, or text for a model without tool calls, such as local.")
+    ] = None
     max_steps: Annotated[int | None, _loop("N", "Tool calls in one trial. Default: 8.")] = None
     max_trials: Annotated[int | None, _loop("N", "Attempts at each task. Default: 3.")] = None
     max_reflections: Annotated[
