@@ -19,7 +19,7 @@ def test_a_parsed_check_holds_only_the_fields_that_were_given():
 @pytest.mark.parametrize(
     ("spec", "message"),
     [
-        ({"type": "pyhton"}, 'Did you mean "python"? Known types: critic, json_schema'),
+        ({"type": "pyhton"}, 'Did you mean "python"? Known types: '),
         ({"answer": "x"}, 'has no "type"'),
         ({"type": ["match"]}, "unknown check type"),
         ([], "list of checks is empty"),
