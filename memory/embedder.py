@@ -1,10 +1,9 @@
 """Turns texts into vectors with sentence-transformers, which is loaded only when first needed."""
 
 import sys
-import threading
 from collections import OrderedDict, deque
 from collections.abc import Sequence
-from contextlib import suppress
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -26,40 +25,44 @@ class Embedder:
     def __init__(self, name: str) -> None:
         self.name = name
         self._model: Any = None
-        self._warming = threading.Lock()
-        # One at a time: torch uses every core by itself, and its tokenizer is not thread-safe.
-        self._lock = threading.Lock()
+        self._is_warm = False
+        # One thread does it all: the tokenizer is not thread-safe, and torch keeps a pool for each.
+        self._thread = ThreadPoolExecutor(1, "embedder")
         # A task is embedded to recall for it, again on each retry, and again to index its lesson.
         self._recent: OrderedDict[str, Any] = OrderedDict()
-        self._waiting: deque[str] = deque()
+        self._waiting: deque[tuple[Sequence[str], Future[list[Any]]]] = deque()
 
     def embed(self, texts: Sequence[str]) -> list[Vector]:
         found: list[Any] = [self._recent.get(text) for text in texts]
         if any(vector is None for vector in found):
-            found = self._encode(texts)
+            outcome: Future[list[Any]] = Future()
+            self._waiting.append((texts, outcome))
+            self._thread.submit(self._serve_waiting)
+            found = outcome.result()
         return [vector.tolist() for vector in found]
 
-    def _encode(self, texts: Sequence[str]) -> list[Any]:
-        """Also does the texts of the threads that are waiting: a batch is three times as quick."""
-        self._waiting.extend(texts)
-        with self._lock:
-            waiting = [self._waiting.popleft() for _ in range(len(self._waiting))]
-            if new := [t for t in dict.fromkeys([*texts, *waiting]) if t not in self._recent]:
+    def warm_up(self) -> None:
+        """Start loading, which takes seconds. If that fails, the first real use reports it."""
+        if not self._is_warm:
+            self._is_warm = True
+            self._thread.submit(self._loaded)
+
+    def _serve_waiting(self) -> None:
+        """All at once, since a batch is three times as quick."""
+        requests = [self._waiting.popleft() for _ in range(len(self._waiting))]
+        wanted = dict.fromkeys(text for texts, _ in requests for text in texts)
+        try:
+            if new := [text for text in wanted if text not in self._recent]:
                 vectors = self._loaded().encode(new, show_progress_bar=False)
                 self._recent.update(zip(new, vectors, strict=True))
-            found = [self._recent[text] for text in texts]
-            while len(self._recent) > _CACHED_VECTORS:
-                self._recent.popitem(last=False)
-            return found
-
-    def warm_up(self) -> None:
-        """Start loading in the background, which takes seconds. Only the first call counts."""
-        if self._warming.acquire(blocking=False):
-            threading.Thread(target=self._load_quietly, daemon=True).start()
-
-    def _load_quietly(self) -> None:
-        with self._lock, suppress(Blocked):  # The first real use reports it.
-            self._loaded()
+        except Exception as error:
+            for _, outcome in requests:
+                outcome.set_exception(error)
+            return
+        for texts, outcome in requests:
+            outcome.set_result([self._recent[text] for text in texts])
+        while len(self._recent) > _CACHED_VECTORS:
+            self._recent.popitem(last=False)
 
     def _loaded(self) -> Any:
         if self._model is None:

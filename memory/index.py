@@ -34,6 +34,7 @@ class Index:
         self._chroma = chroma
         self._collections: dict[tuple[str, View], str] = {}
         self._locks: defaultdict[tuple[str, View], threading.Lock] = defaultdict(threading.Lock)
+        self._caught_up_as_of: dict[tuple[str, View], float] = {}
         self._outage: tuple[float, str] = (0, "")
 
     def search(
@@ -95,10 +96,16 @@ class Index:
             return self._chroma.nearest(collection, vector, count, among)
 
     def _catch_up(self, store: LessonStore, view: View) -> str:
-        with self._locks[store.namespace, view], self._using_chroma(store, view):
-            collection = self._collections.get((store.namespace, view)) or self._open(store, view)
+        key, arrived = (store.namespace, view), time.monotonic()
+        with self._locks[key], self._using_chroma(store, view):
+            known = self._collections.get(key)
+            # One that began after we came has seen all that we need, so a queue shares its cost.
+            if known and self._caught_up_as_of.get(key, 0) > arrived:
+                return known
+            began, collection = time.monotonic(), known or self._open(store, view)
             while self._apply_changes(store, view, collection) == _BATCH:
                 pass
+            self._caught_up_as_of[key] = began
             return collection
 
     def _apply_changes(self, store: LessonStore, view: View, collection: str) -> int:

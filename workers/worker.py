@@ -25,6 +25,10 @@ _REDIS_START_SECONDS = 120
 
 def run_worker(roles: Sequence[Role], slots: int | None) -> None:
     """Serve these roles' queues until SIGTERM, then finish the steps in hand."""
+    # Idle threads of torch would spin, on cores that the steps need.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # torch gives up the interpreter at each operation, and would wait 5 ms to get it back.
+    sys.setswitchinterval(0.0005)
     load_plugins(settings.plugins)
     kombu_fix.install()
     _await_redis()
