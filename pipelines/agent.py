@@ -29,7 +29,7 @@ def run_agent(
     actions: list[Action] = []
     may_idle = not must_act
     while (halt := _reason_to_halt(actions, context)) is None:
-        reply = _heard(context.ask(messages, role=role, **protocol.fields()))
+        reply = heard(context.ask(messages, role=role, **protocol.fields()))
         move = protocol.read(reply, is_eager=must_act and not actions)
         if not move.calls and (actions or may_idle):
             return Trial(answer=move.answer, cut_off=reply.cut_off, actions=actions)
@@ -44,7 +44,7 @@ def run_agent(
             messages += [*protocol.turn(move, []), *brief("nudge", context, why="idle")]
     messages += brief("nudge", context, why=halt)
     # Numbered apart, since a repeated step is quicker and may not halt at the same place.
-    reply = _heard(context.part("last").ask(messages, role=role, **protocol.fields(may_act=False)))
+    reply = heard(context.part("last").ask(messages, role=role, **protocol.fields(may_act=False)))
     move = protocol.read(reply)
     # One more action is no answer, though a lenient check might find the right words in it.
     answer = "" if move.calls else move.answer
@@ -63,7 +63,8 @@ def _with_instructions(
     return [*first, *earlier, {"role": last["role"], "content": "\n\n".join(closing)}]
 
 
-def _heard(reply: Reply) -> Reply:
+def heard(reply: Reply) -> Reply:
+    """A trial cannot be made of nothing."""
     if reply.is_empty:
         raise TaskFault("The model's replies were empty each time it was asked.")
     return reply

@@ -80,16 +80,22 @@ def tool(
     name: str | None = None,
     timeout: float = 30,
     max_concurrent: int | None = None,
-    **hooks: Hook | None,
+    setup: Hook | None = None,
+    reset: Hook | None = None,
 ) -> Any:
     """Adds a typed function. The model is shown its docstring and its parameters.
 
     A parameter called `context` is given the `Context`, and is not shown.
     """
-    if unknown := sorted(hooks.keys() - {"setup", "reset"}):
-        raise TypeError(f"tool() got an unexpected keyword argument {unknown[0]!r}")
     if function is None:
-        return partial(tool, name=name, timeout=timeout, max_concurrent=max_concurrent, **hooks)
+        return partial(
+            tool,
+            name=name,
+            timeout=timeout,
+            max_concurrent=max_concurrent,
+            setup=setup,
+            reset=reset,
+        )
     _check_limits(timeout, max_concurrent)
     called = check_component_name(name or function.__name__)
     parameters = dict(inspect.signature(function).parameters)
@@ -103,7 +109,7 @@ def tool(
 
     description, schema = inspect.getdoc(function) or "", model.model_json_schema()
     made = Tool(called, description, schema, use, timeout, max_concurrent)
-    add_tools(called, lambda: [made], function.__module__, **hooks)
+    add_tools(called, lambda: [made], function.__module__, setup=setup, reset=reset)
     return function
 
 

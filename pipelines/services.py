@@ -1,6 +1,7 @@
 """The operator's file of commands, URLs and databases. Tasks can use them only by name."""
 
 import tomllib
+from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -40,8 +41,9 @@ class _Entry(BaseModel):
             raise ValueError(f"give one of {', '.join(self.one_of)}.")
         return self
 
+    @abstractmethod
     def add(self, name: str, file: Path) -> None:
-        raise NotImplementedError
+        """Register it under this name. Its paths are relative to the file."""
 
 
 class _Check(_Entry):

@@ -79,5 +79,6 @@ class Verdict(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _scored(cls, fields: object) -> object:
-        is_pass = isinstance(fields, dict) and fields.get("passed") is True
-        return {"score": 1, **fields} if is_pass and isinstance(fields, dict) else fields
+        if isinstance(fields, dict) and fields.get("passed") is True:
+            return {"score": 1, **fields}
+        return fields

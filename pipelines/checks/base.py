@@ -46,6 +46,6 @@ def failed(feedback: str, value: JsonValue = None, *, score: float = 0.0) -> Ver
     return Verdict(passed=False, score=score, feedback=presentable(feedback), value=value)
 
 
-def presentable(feedback: str) -> str:
+def presentable(feedback: str, limit: int = MAX_FEEDBACK_CHARS) -> str:
     """The feedback made fit for a prompt, whatever part of an answer it quotes."""
-    return well_formed(shorten(feedback, MAX_FEEDBACK_CHARS)).replace("\0", "\\0")
+    return well_formed(shorten(feedback, limit)).replace("\0", "\\0")

@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from reflexq.pipelines.agent import run_agent
+from reflexq.pipelines.agent import heard, run_agent
 from reflexq.pipelines.briefs import actor_prompt, reflector_prompt
 from reflexq.pipelines.checks import most_calls, run_checks
 from reflexq.pipelines.context import Context
-from reflexq.pipelines.errors import TaskFault
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.prompts import Message
 from reflexq.pipelines.records import Trial
@@ -34,9 +33,7 @@ class Strategy:
         messages = self.prompt(context)
         if tools := self.tools(context):
             return run_agent(messages, tools, context)
-        reply = context.ask(messages)
-        if reply.is_empty:
-            raise TaskFault("The model's replies were empty each time it was asked.")
+        reply = heard(context.ask(messages))
         return Trial(answer=reply.answer, cut_off=reply.cut_off)
 
     def evaluate(self, context: Context) -> Verdict | bool:

@@ -8,6 +8,7 @@ from typing import Literal
 
 from pydantic_core import to_json
 
+from reflexq.pipelines.checks.base import presentable
 from reflexq.pipelines.context import Context
 from reflexq.pipelines.deadlines import Overdue, call_and_await, within
 from reflexq.pipelines.errors import (
@@ -21,7 +22,7 @@ from reflexq.pipelines.errors import (
 from reflexq.pipelines.records import ToolCall
 from reflexq.pipelines.registry import Components, Spec
 from reflexq.pipelines.task import Task
-from reflexq.pipelines.text import shorten, well_formed
+from reflexq.pipelines.text import shorten
 from reflexq.pipelines.tools.base import Arguments, Hook, Tool, Toolbox
 
 TOOLS: Components[Toolbox] = Components(
@@ -90,7 +91,7 @@ def _use(tool: Tool, written: str, context: Context) -> str:
         text = f"Error: {error}"
     except Exception as error:
         text = f"Error: {type(error).__name__}: {error}"
-    return well_formed(shorten(text, MAX_OBSERVATION_CHARS)).replace("\0", "\\0") or "(nothing)"
+    return presentable(text, MAX_OBSERVATION_CHARS) or "(nothing)"
 
 
 def _arguments(tool: Tool, written: str) -> Arguments:

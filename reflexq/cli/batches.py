@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from reflexq.pipelines.records import Result
 
 BatchId = Annotated[str, typer.Argument(metavar="BATCH", help="The batch's id.")]
+TaskId = Annotated[str, typer.Argument(metavar="TASK", help="The task's id.")]
 
 _LISTED = 50
 
@@ -62,7 +63,7 @@ def results(batch_id: BatchId, out: OutOption = None, as_json: JsonFlag = False)
 
 def show(
     batch_id: BatchId,
-    task_id: Annotated[str, typer.Argument(metavar="TASK", help="The task's id.")],
+    task_id: TaskId,
     as_json: JsonFlag = False,
 ) -> None:
     """Tell one task's story: each trial's lessons, answer, feedback and reflection."""

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 # The rest of a config file is about acting and learning, which are not done here.
 _FROM_CONFIG = {"base_url", "temperature", "seed", "judge", "templates", "language", "check"}
-_PACE = {"concurrency", "max_batch_tokens", "call_timeout", "outage_timeout"}
 
 
 def _flag(metavar: str, text: str) -> Any:
@@ -48,11 +47,12 @@ def calibrate(
 ) -> None:
     """Score judges against labelled answers. The same command resumes, and buys nothing twice."""
     from reflexq.calibration import Fields, read_labelled, report_on
+    from reflexq.compare.plan import PACE
 
     tasks = read_labelled(file, Fields(prompt_field, answer_field, label_field), limit)
     with open_backend() as backend:
         read = read_config(config) if config else {}
-        options = {name: read[name] for name in sorted(read.keys() & (_FROM_CONFIG | _PACE))}
+        options = {name: read[name] for name in sorted(read.keys() & (_FROM_CONFIG | PACE))}
         options |= _given(base_url=base_url, concurrency=concurrency)
         rubric, *more = options.get("check", [{"type": "rubric"}])
         if more or rubric["type"] != "rubric":
@@ -80,10 +80,11 @@ def _judge(
 ) -> tuple[str, list["Result"]]:
     from reflexq.batch_options import given_options
     from reflexq.cli.progress import follow
+    from reflexq.compare.plan import PACE
     from reflexq.compare.split import fingerprint
     from reflexq.submission import submission
 
-    settings = given_options(options, backend.settings).model_dump(mode="json", exclude=_PACE)
+    settings = given_options(options, backend.settings).model_dump(mode="json", exclude=PACE)
     name = f"calibrate-{fingerprint(tasks, settings)}"
     with submission(backend, tasks, {**options, "strategy": "given"}, name) as checked:
         batch = checked.start()

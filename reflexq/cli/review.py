@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from reflexq.cli.batches import BatchId, opened_batch
+from reflexq.cli.batches import BatchId, TaskId, opened_batch
 from reflexq.cli.terminal import JsonFlag, note, out, print_json, say
 from reflexq.pipelines.errors import InputError
 
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Decide on the tasks that wait for a person.", no_args_is_help=True)
 
-TaskId = Annotated[str, typer.Argument(metavar="TASK", help="The task's id.")]
 Comment = Annotated[str, typer.Option(metavar="TEXT", help="Kept with the trial.")]
 
 
