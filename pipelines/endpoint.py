@@ -11,6 +11,7 @@ import httpx2
 import openai
 
 from reflexq.pipelines.errors import Blocked, Misconfigured, ReflexqError, TaskFault, Unavailable
+from reflexq.pipelines.providers import Kind
 from reflexq.pipelines.records import Reply, ToolCall
 from reflexq.pipelines.text import estimated_tokens, shorten, well_formed
 
@@ -48,6 +49,12 @@ class Endpoint:
     key: str | None = field(default=None, repr=False)
     how_to_pair: str = "Set OPENAI_API_KEY."
     """What to tell the user if the endpoint wants a key and there is none."""
+    kind: Kind = "gateway"
+    key_env: str = "OPENAI_API_KEY"
+    """Where the key came from, for messages."""
+    key_header: str | None = None
+    """Carries the key in place of `Authorization`."""
+    headers: tuple[tuple[str, str], ...] = ()
 
     def complete(self, request: Mapping[str, Any], timeout: float) -> Reply:
         """Send one chat request, once. Retrying is up to the ledger, which outlives us."""

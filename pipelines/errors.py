@@ -29,6 +29,10 @@ class Unavailable(ReflexqError):
         self.retry_after = retry_after
 
 
+class PushedBack(Unavailable):
+    """The endpoint has more calls than it wants, so every worker slows down."""
+
+
 class Blocked(ReflexqError):
     """Waiting will not help, as with a rejected key. The batch pauses at once."""
 
@@ -39,6 +43,10 @@ class Misconfigured(Blocked):
 
 class TaskFault(ReflexqError):
     """A fault peculiar to one task. That task ends in `error`, and the others go on."""
+
+
+class TooLong(TaskFault):
+    """The prompt does not fit the model. The step is tried again with a shorter one, if it can."""
 
 
 class Interrupted(Exception):

@@ -63,7 +63,11 @@ class Reply(Record):
     text: str
     tool_calls: list[ToolCall] = []
     cut_off: bool = False
+    refused: bool = False
+    """The endpoint marked it as a refusal, or its filter stopped it."""
     input_tokens: int = 0
+    cached_tokens: int = 0
+    """Those of the input that the endpoint had in its cache, which cost less."""
     output_tokens: int = 0
 
     @property
@@ -73,7 +77,7 @@ class Reply(Record):
     @property
     def is_empty(self) -> bool:
         """Nothing came, and not because the token limit was reached: worth asking again."""
-        return not (self.answer or self.tool_calls or self.cut_off)
+        return not (self.answer or self.tool_calls or self.cut_off or self.refused)
 
 
 class Example(Record):
