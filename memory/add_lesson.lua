@@ -7,6 +7,7 @@ if redis.call('HEXISTS', key, 'text') == 0 then
   redis.call('HSET', key, unpack(ARGV, 10))
   redis.call('ZADD', prefix .. shelf, redis.call('INCR', prefix .. 'clock'), lesson)
   redis.call('SADD', 'reflexq:namespaces', namespace)
+  if redis.call('HGET', key, 'parents') ~= '' then redis.call('SADD', prefix .. 'principles', lesson) end
   if redis.call('HGET', key, 'state') == 'pinned' then
     redis.call('SADD', prefix .. 'pinned', lesson)
   elseif redis.call('SREM', prefix .. 'retired', lesson) == 1 then

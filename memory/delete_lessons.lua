@@ -5,18 +5,11 @@ for i = 2, #ARGV do
   local lesson, key = ARGV[i], prefix .. 'lesson:' .. ARGV[i]
   for _, field in ipairs(redis.call('HKEYS', key)) do
     local source = string.match(field, '^source:(.+)')
-    if source then
-      local entry = lesson .. ':' .. source
-      for _, view in ipairs({'tasks', 'failures', 'examples'}) do
-        if redis.call('ZREM', prefix .. 'log:' .. view, entry) == 1 then
-          redis.call('ZADD', prefix .. 'stale:' .. view, redis.call('INCR', prefix .. 'clock'), entry)
-        end
-      end
-      redis.call('SREM', prefix .. 'long', entry)
-    end
+    if source then unlog(prefix, lesson .. ':' .. source) end
   end
   redis.call('DEL', key)
   redis.call('SREM', prefix .. 'pinned', lesson)
+  redis.call('SREM', prefix .. 'principles', lesson)
   redis.call('ZREM', prefix .. 'lessons', lesson)
   redis.call('ZREM', prefix .. 'examples', lesson)
 end

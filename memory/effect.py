@@ -7,6 +7,7 @@ was drawn at the same rate, and so from the same hard and easy stretches.
 
 from math import lgamma, log, pi, sqrt
 from statistics import NormalDist
+from typing import Self
 
 from reflexq.pipelines.records import Record
 
@@ -33,6 +34,16 @@ class Experiment(Record):
     matched_passed: int = 0
     withheld: int = 0
     withheld_passed: int = 0
+
+    def consistent(self) -> Self:
+        """A recheck can credit a pass to a lesson whose counts have since begun anew."""
+        pairs = {
+            "passed": self.shown,
+            "matched_passed": self.matched,
+            "withheld_passed": self.withheld,
+        }
+        over = {name: most for name, most in pairs.items() if getattr(self, name) > most}
+        return self.replacing(**over) if over else self
 
     @property
     def effect(self) -> Effect | None:

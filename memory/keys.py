@@ -31,4 +31,6 @@ def run_script(redis: Redis, name: str, namespace: str, *args: str | int) -> Any
 
 @cache
 def _script(name: str) -> Script:
-    return Script(None, files("reflexq.memory").joinpath(f"{name}.lua").read_bytes())  # type: ignore[arg-type]
+    folder = files("reflexq.memory")
+    source = b"".join(folder.joinpath(f"{part}.lua").read_bytes() for part in ("prelude", name))
+    return Script(None, source)  # type: ignore[arg-type]

@@ -120,6 +120,19 @@ class LessonStore:
         for start in range(0, len(lessons), _PAGE):
             self._run("delete_lessons", *lessons[start : start + _PAGE])
 
+    def withdraw(self, lesson: str, task: str) -> None:
+        """The lesson no longer comes from this task. With no source left, it is deleted."""
+        principles = self.principles_from(lesson)
+        if not self._run("forget_source", lesson, digest(task)):
+            self.delete(*principles, lesson)
+        for principle in principles:
+            if not self._run("forget_source", principle, digest(task)):
+                self.delete(principle)
+
+    def principles_from(self, lesson: str) -> list[str]:
+        principles = self.get(self.redis.smembers(f"{self.prefix}principles")).values()
+        return [one.id for one in principles if lesson in one.parents and one.id != lesson]
+
     @property
     def capacity(self) -> int:
         return int(self.redis.hget(f"{self.prefix}settings", "capacity") or DEFAULT_CAPACITY)
@@ -182,7 +195,7 @@ def _usefulness(lesson: Lesson) -> tuple[int, int]:
 
 def _lesson(lesson: str, row: list[Any]) -> Lesson:
     fields = dict(zip(_FIELDS, row, strict=True))
-    evidence = Evidence.model_validate(fields)
+    evidence = Evidence.model_validate(fields).consistent()
     state, parents = state_of(fields["state"], evidence), fields["parents"].split()
     return Lesson.model_validate(
         fields | {"id": lesson, "state": state, "evidence": evidence, "parents": parents}

@@ -6,6 +6,7 @@ from reflexq.pipelines.errors import TaskFault
 from reflexq.pipelines.options import ModelRole
 from reflexq.pipelines.prompts import Message
 from reflexq.pipelines.records import Action, Halt, Reply, Trial
+from reflexq.pipelines.shedding import thinned
 from reflexq.pipelines.stopping import spent_budget
 from reflexq.pipelines.tools import Tool, observe
 from reflexq.pipelines.tools.protocols import Move, Protocol, protocol_for
@@ -25,24 +26,26 @@ def run_agent(
     """With `must_act`, an answer that comes before any action is sent back, once."""
     context = context.next_part()
     protocol = protocol_for(tools, context.options, role)
-    messages = _with_instructions(opening, protocol, context)
+    opening = _with_instructions(opening, protocol, context)
+    turns: list[list[Message]] = []
     actions: list[Action] = []
     may_idle = not must_act
     while (halt := _reason_to_halt(actions, context)) is None:
+        messages = thinned(opening, turns, context.shed)
         reply = heard(context.ask(messages, role=role, **protocol.fields()))
         move = protocol.read(reply, is_eager=must_act and not actions)
-        if not move.calls and (actions or may_idle):
+        if not move.calls and (actions or may_idle or reply.refused):
             return Trial(answer=move.answer, cut_off=reply.cut_off, actions=actions)
         if move.calls:
             made = _carry_out(move, tools, context, context.options.max_steps - len(actions))
             repeats = any(_same(new, old) for new in made for old in actions)
             actions += made
-            messages += protocol.turn(move, [action.observation for action in made])
-            messages += brief("nudge", context, why="repeat") if repeats else []
+            turns.append(protocol.turn(move, [action.observation for action in made]))
+            turns[-1] += brief("nudge", context, why="repeat") if repeats else []
         else:
             may_idle = True
-            messages += [*protocol.turn(move, []), *brief("nudge", context, why="idle")]
-    messages += brief("nudge", context, why=halt)
+            turns.append([*protocol.turn(move, []), *brief("nudge", context, why="idle")])
+    messages = [*thinned(opening, turns, context.shed), *brief("nudge", context, why=halt)]
     # Numbered apart, since a repeated step is quicker and may not halt at the same place.
     reply = heard(context.part("last").ask(messages, role=role, **protocol.fields(may_act=False)))
     move = protocol.read(reply)

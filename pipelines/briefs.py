@@ -4,6 +4,7 @@ from reflexq.pipelines.context import Context
 from reflexq.pipelines.options import TemplateName
 from reflexq.pipelines.prompts import Message, render
 from reflexq.pipelines.records import Run
+from reflexq.pipelines.shedding import Shed, in_short
 
 
 def brief(name: TemplateName, context: Context, **variables: object) -> list[Message]:
@@ -16,13 +17,13 @@ def brief(name: TemplateName, context: Context, **variables: object) -> list[Mes
 
 def actor_prompt(context: Context, *, afresh: bool = False) -> list[Message]:
     """`afresh` leaves out the task's earlier trials."""
-    is_retry = context.trials and not afresh
+    is_retry = context.trials and not afresh and context.shed < Shed.HISTORY
     messages = brief(
         "actor",
         context,
         lessons=context.lessons,
         examples=context.examples,
-        previous=context.trials[-1] if is_retry else None,
+        previous=in_short(context.trials[-1], context.shed) if is_retry else None,
         reflections=_latest_reflections(context) if is_retry else [],
     )
     if context.task.system and messages[0]["role"] != "system":
@@ -31,13 +32,14 @@ def actor_prompt(context: Context, *, afresh: bool = False) -> list[Message]:
 
 
 def reflector_prompt(context: Context) -> list[Message]:
-    *earlier, trial = context.trials
+    *earlier, trial = (in_short(trial, context.shed) for trial in context.trials)
+    is_whole = context.shed < Shed.OLD_HISTORY
     return brief(
         "contrast" if trial.passed else "reflector",
         context,
         trial=trial,
-        earlier=earlier,
-        stuck=_is_stuck(context.run),
+        earlier=earlier if is_whole else earlier[-1:],
+        stuck=is_whole and _is_stuck(context.run),
         reflections=_latest_reflections(context),
     )
 
@@ -51,4 +53,5 @@ def _is_stuck(run: Run) -> bool:
 
 def _latest_reflections(context: Context) -> list[str]:
     distinct = dict.fromkeys(trial.reflection for trial in reversed(context.trials))
-    return [text for text in distinct if text][: context.options.max_reflections][::-1]
+    most = context.options.max_reflections if context.shed < Shed.OLD_HISTORY else 1
+    return [text for text in distinct if text][:most][::-1]

@@ -17,6 +17,7 @@ from reflexq.pipelines.images import load_image, with_images
 from reflexq.pipelines.options import ModelRole, Options
 from reflexq.pipelines.prompts import Message
 from reflexq.pipelines.records import Example, Reply, Role, Run, Trial
+from reflexq.pipelines.shedding import Shed
 from reflexq.pipelines.task import Task
 from reflexq.pipelines.validation import storable
 from reflexq.pipelines.workspace import Workspace
@@ -37,6 +38,8 @@ class Host:
     journal: Journal = field(default_factory=NoJournal)
     take_slot: Callable[[str, int, float], Release] = lambda name, slots, seconds: lambda: None
     """Waits for one of so many slots, over all workers, and holds it for at most so long."""
+    locate: Callable[[str], str] = lambda path: path
+    """Where this machine has a file or folder that the task names."""
     step: str = ""
     """The same whenever this step is repeated, and for no other."""
     allow_unsandboxed: bool = False
@@ -47,6 +50,7 @@ class _Meter:
     started: float = field(default_factory=time.monotonic)
     calls: int = 0
     tokens: int = 0
+    was_refused: bool = False
 
 
 class Context:
@@ -69,6 +73,7 @@ class Context:
         """The number of the trial that this step belongs to, from 1."""
         self.lessons: Sequence[str] = ()
         self.examples: Sequence[Example] = ()
+        self.shed = Shed.NOTHING
         self.workspace = Workspace(task.workspace, self.run.workspace, role, self.trial)
         self._meter = _Meter()
         self._images = cache(lambda: [load_image(image) for image in task.images])
@@ -109,6 +114,7 @@ class Context:
         host, key = self.host, f"{self._path}{next(self._numbers)}"
         replies = list(attempts(host.send, reseeded(request, offset), host.journal, key))
         self._meter.tokens += sum(reply.input_tokens + reply.output_tokens for reply in replies)
+        self._meter.was_refused = replies[-1].refused
         return replies[-1]
 
     def once(self, work: Callable[[Self], Any]) -> Any:
@@ -142,6 +148,17 @@ class Context:
     def tokens(self) -> int:
         """Used by this step."""
         return self._meter.tokens
+
+    @property
+    def was_refused(self) -> bool:
+        """Whether the latest reply was a refusal."""
+        return self._meter.was_refused
+
+    def at(self, run: Run) -> Self:
+        """For a part of the step that looks back at the run as it once was."""
+        part = self.next_part()
+        part.run, part.trial = run, len(run.trials)
+        return part
 
     def settled(self, run: Run) -> Run:
         """The run with what this step has spent, and what it has written."""

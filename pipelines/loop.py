@@ -9,7 +9,7 @@ from reflexq.pipelines.stopping import reason_to_stop, spent_budget
 from reflexq.pipelines.strategies import strategy_of
 from reflexq.pipelines.task import Task
 
-StepName = Literal["actor", "evaluator", "review", "reflector", "hidden_check"]
+StepName = Literal["actor", "evaluator", "review", "reflector", "hidden_check", "recheck"]
 
 
 class Step(NamedTuple):
@@ -24,6 +24,9 @@ class Stop(NamedTuple):
 
 
 FIRST_STEP = Step("actor", 1)
+RECHECK = Step("recheck", 0)
+"""Taken only on request. The loop goes on from the run as it leaves it."""
+RECHECK_FAILED = "The recheck failed. "
 PENDING = Stop("pending", None)
 WAITING = Stop("waiting", None)
 CANCELLED = Stop("cancelled", "cancelled")
@@ -40,21 +43,24 @@ def next_step(task: Task, run: Run, options: Options) -> Step | Stop:
         return Step("evaluator", number)
 
     ending = reason_to_stop(run, options)
-    if awaits_person(trial, ending, options):
-        return Step("review", number)
-    if trial.reflection is None and _is_worth_reflecting(task, run, options, ending):
-        return Step("reflector", number)
-    if ending is None:
-        return Step("actor", number + 1)
+    if not run.closed:
+        if awaits_person(trial, ending, options):
+            return Step("review", number)
+        if trial.reflection is None and _is_worth_reflecting(task, run, options, ending):
+            return Step("reflector", number)
+        if ending is None:
+            return Step("actor", number + 1)
 
     # The outcome is settled by now, so the hidden check cannot steer anything.
     if task.hidden_check and run.hidden_passed is None and run.hidden_error is None:
         return Step("hidden_check", number)
-    return Stop("passed" if trial.passed else "failed", ending)
+    return Stop("passed" if ending == "passed" else "failed", ending)
 
 
 def _is_worth_reflecting(task: Task, run: Run, options: Options, ending: StopReason | None) -> bool:
     strategy, trial = strategy_of(options), run.trials[-1]
+    if trial.refused:
+        return False
     if ending is None:
         return strategy.reflects(task)
     # The run is over, so a reflection is worth buying only for the sake of other tasks.
@@ -62,7 +68,8 @@ def _is_worth_reflecting(task: Task, run: Run, options: Options, ending: StopRea
         return False
     if trial.passed:
         # What changed between a failure and a pass makes the best lessons.
-        return len(run.trials) > 1 and not trial.weak and options.learns_from_fixes
+        was_wrong = any(not before.refused for before in run.trials[:-1])
+        return was_wrong and not trial.weak and options.learns_from_fixes
     return options.shares_lessons and strategy.draws_lessons and strategy.reflects(task)
 
 
@@ -72,7 +79,16 @@ def after_fault(run: Run, step: Step, fault: str, options: Options) -> Run:
         return run.replacing(hidden_error=fault)
     if step.name == "reflector" and reason_to_stop(run, options):
         return run.amending(reflection="")
-    return run.replacing(error=fault)
+    return run.replacing(error=f"{RECHECK_FAILED}{fault}" if step == RECHECK else fault)
+
+
+def retried(run: Run, *, failed: bool) -> Run:
+    """A run that failed gets its limits anew. Any other goes on from where its fault was."""
+    run = run.replacing(error=None, hidden_error=None, retries=run.retries + 1)
+    if not failed:
+        return run
+    anew = {"earlier_trials": len(run.trials), "tokens": 0, "seconds": 0}
+    return run.replacing(closed=False, hidden_passed=None, **anew)
 
 
 def result_of(task: Task, run: Run, stop: Stop, usage: Usage, options: Options) -> Result:

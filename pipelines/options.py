@@ -1,12 +1,10 @@
 """How a batch is run. A batch stores its options, templates included, and keeps them."""
 
 from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
-    ConfigDict,
+    BeforeValidator,
     Field,
     JsonValue,
     field_validator,
@@ -14,13 +12,30 @@ from pydantic import (
 )
 
 from reflexq.pipelines.names import check_name
+from reflexq.pipelines.prices import Dollars, Price
+from reflexq.pipelines.routes import (
+    BaseUrl,
+    EndpointOptions,
+    Limits,
+    Route,
+    check_endpoints,
+    with_kinds,
+)
 from reflexq.pipelines.task import CheckSpec, Task, Tools
 from reflexq.pipelines.text import is_chinese
+from reflexq.pipelines.validation import Positive, Strict
 
 LOCAL = "local"
+PACE = {
+    *("concurrency", "call_timeout", "outage_timeout", "pause_after_failures", "prices"),
+    *("max_batch_tokens", "max_batch_cost", "max_daily_tokens", "max_daily_cost"),
+    *Limits.model_fields,
+}
+"""The options that say how fast and how far the work goes, and not what it is."""
+
+_PLAIN = EndpointOptions()
 
 Temperature = Annotated[float, Field(ge=0, le=2)]
-Positive = Annotated[int, Field(ge=1, lt=2**53)]
 ModelName = Annotated[str, Field(min_length=1)]
 ModelRole = Literal["actor", "reflector", "judge"]
 Language = Literal["en", "zh"]
@@ -34,24 +49,7 @@ def is_local(model: str) -> bool:
     return model.partition(":")[0] == LOCAL
 
 
-def check_base_url(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.username or parts.password or parts.query:
-        # The URL is stored with the batch, so it must hold nothing secret. Nor may this message.
-        raise ValueError("it cannot hold a login or a query. Put the key in OPENAI_API_KEY.")
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError(f'"{url}" is not a URL such as http://localhost:8000/v1.')
-    return url.rstrip("/")
-
-
-BaseUrl = Annotated[str, AfterValidator(check_base_url)]
-
-
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-class RoleOptions(_Strict):
+class RoleOptions(Strict):
     """What one role adds to its requests. A field left unset is not sent."""
 
     temperature: Temperature | None = None
@@ -68,7 +66,7 @@ class RoleOptions(_Strict):
         return extra
 
 
-class Judge(_Strict):
+class Judge(Strict):
     """One member of a panel. A plain name stands for its `model`."""
 
     model: ModelName | None = None
@@ -80,13 +78,17 @@ class Judge(_Strict):
         return {"model": given} if isinstance(given, str) else given
 
 
-class Options(_Strict):
-    """docs/options.md explains each field."""
+class Options(Limits):
+    """docs/options.md explains each field. The limits are those of the endpoint at `base_url`."""
 
     model: ModelName = LOCAL
     reflector_model: ModelName | None = None
     judge_model: ModelName | None = None
     base_url: BaseUrl | None = None
+    endpoints: Annotated[
+        dict[str, EndpointOptions], BeforeValidator(with_kinds), AfterValidator(check_endpoints)
+    ] = {}
+    prices: dict[str, Price] = {}
     temperature: Temperature | None = None
     seed: int | None = None
     actor: RoleOptions = RoleOptions()
@@ -131,8 +133,16 @@ class Options(_Strict):
 
     concurrency: Annotated[int, Field(ge=1, le=4096)] = 8
     max_batch_tokens: Positive | None = None
+    max_batch_cost: Dollars | None = None
+    max_daily_tokens: Positive | None = None
+    max_daily_cost: Dollars | None = None
+    pause_after_failures: Annotated[int, Field(ge=0, lt=2**53)] = 200
     call_timeout: Annotated[float, Field(gt=0)] = 600
     outage_timeout: Annotated[float, Field(ge=0)] = 180
+
+    @property
+    def caps_cost(self) -> bool:
+        return bool(self.max_batch_cost or self.max_daily_cost)
 
     @property
     def recalls(self) -> bool:
@@ -174,6 +184,18 @@ class Options(_Strict):
             role
         ) or self.model
 
+    def route(self, model: str) -> Route:
+        """`NAME:MODEL` goes to the endpoint with that name, and any other model to `base_url`."""
+        name, _, rest = model.partition(":")
+        if rest and name in self.endpoints:
+            return Route(rest, self.endpoints[name])
+        return Route(model, self._at_base_url())
+
+    def _at_base_url(self) -> EndpointOptions:
+        named = (one for one in self.endpoints.values() if one.base_url == self.base_url)
+        limits = {name: limit for name in Limits.model_fields if (limit := getattr(self, name))}
+        return next(named, _PLAIN).model_copy(update={"base_url": self.base_url, **limits})
+
     def request_for(self, role: ModelRole) -> dict[str, Any]:
         """A role's chat request, short of its messages."""
         own: RoleOptions = getattr(self, role)
@@ -198,3 +220,8 @@ class Options(_Strict):
                 "tools": self.tools if task.tools is None else task.tools,
             }
         )
+
+
+def work_of(options: Options) -> dict[str, Any]:
+    """What an id may be derived from. An option that a later release adds leaves it as it was."""
+    return options.model_dump(mode="json", exclude=PACE, exclude_defaults=True)

@@ -15,6 +15,7 @@ StopReason = Literal[
     "max_task_tokens",
     "max_task_seconds",
     "rejected",
+    "overturned",
     "error",
     "cancelled",
 ]
@@ -38,6 +39,7 @@ class Usage(Record):
     input_tokens: int = 0
     output_tokens: int = 0
     cost: float | None = None
+    """In dollars, if every call has a price."""
 
     @property
     def tokens(self) -> int:
@@ -69,6 +71,8 @@ class Reply(Record):
     cached_tokens: int = 0
     """Those of the input that the endpoint had in its cache, which cost less."""
     output_tokens: int = 0
+    nanodollars: int | None = None
+    """What it cost, if its model has a price."""
 
     @property
     def answer(self) -> str:
@@ -138,6 +142,10 @@ class Trial(Record):
     answer: str
     cut_off: bool = False
     """The answer ended at the token limit."""
+    refused: bool = False
+    """The endpoint marked the answer as a refusal."""
+    shortened: bool = False
+    """The prompt was too long for the model, and gave up its lessons and perhaps its history."""
     tokens: int = 0
     """What the actor's calls took. The rest of a task's usage is the judges' and reflector's."""
     actions: list[Action] = []
@@ -168,6 +176,8 @@ class Trial(Record):
     split: bool = False
     """The judges of a panel disagreed."""
     review: Review | None = None
+    overturned: bool = False
+    """A recheck has changed its verdict."""
 
     reflection: str | None = None
     learned: list[str] = []
@@ -185,6 +195,11 @@ class Run(Record):
     tokens: int = 0
     seconds: float = 0
     """Spent in its steps, and not in waiting for them or for a person."""
+    retries: int = 0
+    earlier_trials: int = 0
+    """Those from before it failed and was retried. They count towards no limit."""
+    closed: bool = False
+    """It had ended before it was rechecked, and so gets no more trials."""
 
     @property
     def best(self) -> Trial | None:

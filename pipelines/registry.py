@@ -8,6 +8,7 @@ from typing import Any, Generic, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from reflexq.pipelines.attachments import Attachment
 from reflexq.pipelines.errors import Blocked, InputError, TaskFault, did_you_mean
 from reflexq.pipelines.text import shorten
 from reflexq.pipelines.validation import validate
@@ -27,6 +28,10 @@ class Component(BaseModel):
         `folder` holds the task file.
         """
         return self
+
+    def attachments(self) -> list[Attachment]:
+        """The files that should travel with the batch. A worker finds them by `Host.locate`."""
+        return []
 
 
 Thing = TypeVar("Thing")

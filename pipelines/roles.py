@@ -10,11 +10,13 @@ from reflexq.pipelines.checks.external import as_verdict
 from reflexq.pipelines.context import Context
 from reflexq.pipelines.errors import TaskFault
 from reflexq.pipelines.gate import Decision, decided
+from reflexq.pipelines.loop import RECHECK_FAILED
 from reflexq.pipelines.prompts import render
 from reflexq.pipelines.records import Run, Trial
 from reflexq.pipelines.reflection import Reflection, read_reflection
+from reflexq.pipelines.shedding import Shed
 from reflexq.pipelines.strategies import Strategy, strategy_of
-from reflexq.pipelines.task import as_list
+from reflexq.pipelines.task import Verdict, as_list
 from reflexq.pipelines.text import well_formed
 from reflexq.pipelines.tools import run_hooks
 
@@ -25,16 +27,49 @@ def act(context: Context) -> Trial:
     run_hooks("setup", context)
     made = strategy_of(context.options).act(context)
     trial = made if isinstance(made, Trial) else Trial(answer=well_formed(made))
-    return trial.replacing(tokens=context.tokens)
+    how = {"refused": context.was_refused, "shortened": context.shed > Shed.NOTHING}
+    return trial.replacing(tokens=context.tokens, **how)
 
 
 def evaluate(context: Context) -> Run:
-    verdict = as_verdict(strategy_of(context.options).evaluate(context))
+    verdict = _verdict(context)
     run_hooks("reset", context)
-    if context.trials[-1].cut_off and not verdict.passed:
-        feedback = f"{verdict.feedback} The answer was cut off at the token limit: be briefer."
-        verdict = verdict.model_copy(update={"feedback": feedback})
     return context.run.amending(**dict(verdict))
+
+
+def recheck(context: Context) -> Run:
+    """Every stored answer is judged again, except one that a person has decided on."""
+    run, trials = context.run, list[Trial]()
+    for number, old in enumerate(run.trials, 1):
+        if old.review and not old.review.timed_out:
+            trials.append(old)
+            continue
+        verdict = _verdict(context.at(run.replacing(trials=run.trials[:number])))
+        is_changed = old.passed not in (None, verdict.passed)
+        trial = old.replacing(**dict(verdict), overturned=old.overturned != is_changed)
+        trials.append(trial.replacing(reflection=None) if is_changed else trial)
+    # A fault in some other step than the check's stands, unless an answer now passes.
+    is_mended = run.trials[-1].passed is None or any(trial.passed for trial in trials)
+    is_mended = is_mended or (run.error or "").startswith(RECHECK_FAILED)
+    return run.replacing(
+        trials=trials,
+        closed=run.closed or any(trial.passed for trial in trials[:-1]),
+        error=None if is_mended else run.error,
+        hidden_passed=None,
+        hidden_error=None,
+    )
+
+
+def _verdict(context: Context) -> Verdict:
+    trial = context.trials[-1]
+    if trial.refused:
+        # A lenient check might find the right words in it.
+        return Verdict(passed=False, feedback="The model refused to answer.")
+    verdict = as_verdict(strategy_of(context.options).evaluate(context))
+    if trial.cut_off and not verdict.passed:
+        feedback = f"{verdict.feedback} The answer was cut off at the token limit: be briefer."
+        return verdict.model_copy(update={"feedback": feedback})
+    return verdict
 
 
 def review(context: Context, decision: Decision) -> Run:
@@ -52,6 +87,8 @@ def reflect(context: Context) -> Reflection:
     """Every strategy learns from a fix in the same way."""
     strategy = Strategy() if context.trials[-1].passed else strategy_of(context.options)
     made = strategy.reflect(context)
+    if context.was_refused:
+        return Reflection("", [])
     return made if isinstance(made, Reflection) else Reflection(well_formed(made), [])
 
 

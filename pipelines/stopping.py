@@ -1,23 +1,26 @@
 """The rules that end a run. Each looks at a run whose latest trial has its verdict."""
 
 from reflexq.pipelines.options import Options
-from reflexq.pipelines.records import Run, StopReason
+from reflexq.pipelines.records import Run, StopReason, Trial
 
 
 def reason_to_stop(run: Run, options: Options) -> StopReason | None:
     trial = run.trials[-1]
-    if trial.passed:
+    # Only a recheck can pass a trial that is not the latest.
+    if trial.passed or (run.closed and any(one.passed for one in run.trials)):
         return "passed"
+    if not (counted := run.trials[run.earlier_trials :]):
+        return None
     if trial.review and trial.review.decision == "rejected":
         # A person's comment is worth another trial, whatever the limits.
         return None if trial.review.comment else "rejected"
-    if len(run.trials) >= options.max_trials:
+    if len(counted) >= options.max_trials:
         return "max_trials"
-    if options.stop_on_repeat and _repeats(run):
+    if options.stop_on_repeat and _repeats(counted):
         return "repeated_answer"
-    if options.patience and _trials_since_progress(run) >= options.patience:
+    if options.patience and _trials_since_progress(counted) >= options.patience:
         return "no_progress"
-    return spent_budget(run, options)
+    return spent_budget(run, options) or ("overturned" if run.closed else None)
 
 
 def spent_budget(run: Run, options: Options) -> StopReason | None:
@@ -28,11 +31,11 @@ def spent_budget(run: Run, options: Options) -> StopReason | None:
     return None
 
 
-def _repeats(run: Run) -> bool:
-    *earlier, latest = (trial.answer.strip() for trial in run.trials)
+def _repeats(trials: list[Trial]) -> bool:
+    *earlier, latest = (trial.answer.strip() for trial in trials)
     return latest in earlier
 
 
-def _trials_since_progress(run: Run) -> int:
-    scores = [trial.score or 0 for trial in run.trials]
+def _trials_since_progress(trials: list[Trial]) -> int:
+    scores = [trial.score or 0 for trial in trials]
     return len(scores) - 1 - scores.index(max(scores))

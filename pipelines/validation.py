@@ -3,14 +3,19 @@
 import json
 import reprlib
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import ErrorDetails, from_json
 
 from reflexq.pipelines.errors import InputError, did_you_mean
 
 Model = TypeVar("Model", bound=BaseModel)
+Positive = Annotated[int, Field(ge=1, lt=2**53)]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 def validate(model: type[Model], data: object, *, noun: str = "field") -> Model:

@@ -1,6 +1,7 @@
 """What a client works against: the Redis that the user named, or else the local stack."""
 
 import threading
+from functools import partial
 from typing import Any
 
 from redis import Redis
@@ -16,6 +17,7 @@ from reflexq.pipelines.plugins import load_plugins
 from reflexq.pipelines.sandbox import isolation
 from reflexq.stack.hold import Hold
 from reflexq.stack.processes import local_source
+from reflexq.workers.config import own_keys
 from reflexq.workers.connection import connect
 from reflexq.workers.ledger import Ledger
 from reflexq.workers.queues import ROLES
@@ -36,7 +38,7 @@ class Backend:
         self._hold: Hold | None = None
         self._redis: Redis | None = None
         self._index: Index | None = None
-        self._pairs: set[tuple[str | None, str]] = set()
+        self._keys: dict[tuple[str | None, str], str] = {}
         self._closed = False
         self._lock = threading.RLock()
 
@@ -54,8 +56,8 @@ class Backend:
                 self._hold = self._index = None
             if self._hold is None:
                 self._hold = Hold(self.settings, lasting=self._lasting)
-                for batch, url in self._pairs.copy():
-                    self.pair(batch, url)
+                for (batch, url), key in self._keys.copy().items():
+                    self._hold.pair(batch, url, key)
             return self._hold
 
     @property
@@ -94,15 +96,20 @@ class Backend:
 
     def reflector(self, options: Options) -> Host:
         """For single calls from this process, outside any batch."""
-        from reflexq.pipelines.endpoint import Endpoint  # The SDK takes half a second to import.
+        # The SDK takes half a second to import.
+        from reflexq.pipelines.endpoint import Endpoint
+        from reflexq.workers.calling import call_alone
+        from reflexq.workers.pairing import endpoint_at
 
-        model = options.model_for("reflector")
-        if is_local(model):
-            prepare(local_source(model), self.settings.models)
-            endpoint = Endpoint(**self.hold.serve_model(model))
-        else:
-            endpoint = Endpoint(options.base_url or OPENAI_URL, self.settings.key)
-        return Host(send=lambda request: endpoint.complete(request, options.call_timeout))
+        def find(model: str) -> Endpoint:
+            if is_local(model):
+                prepare(local_source(model), self.settings.models)
+                return Endpoint(**self.hold.serve_model(model))
+            named = options.route(model).endpoint
+            url = named.base_url or OPENAI_URL
+            return endpoint_at(url, named, own_keys(self.settings, options).get(url))
+
+        return Host(send=partial(call_alone, self.redis, options, find))
 
     def will_outlast_us(self, options: Options) -> bool:
         """Whether a batch would go on if this process ended."""
@@ -124,22 +131,21 @@ class Backend:
         for model in filter(is_local, options.models):
             prepare(local_source(model), self.settings.models)
 
-    def serve(self, batch: str, options: Options, given_url: str | None) -> None:
+    def serve(self, batch: str, options: Options, given: Options | None) -> None:
         """Make sure that a batch has its workers, its local models and its key."""
         if self.is_local:
             self.hold.attend(batch)
-            self.pair(batch, given_url)
+            self.pair(batch, given)
             self.hold.start("redis")
             self.hold.start("chroma", *ROLES)
         for model in filter(is_local, options.models):
             self.hold.serve_model(model)
 
-    def pair(self, batch: str | None, given_url: str | None = None) -> None:
-        """Our key goes with the URL that we were given, never with one read from the ledger."""
-        if key := self.settings.key:
-            url = given_url or self.settings.base_url or OPENAI_URL
+    def pair(self, batch: str | None, given: Options | None = None) -> None:
+        """A key goes with a URL that we were given, never with one read from the ledger."""
+        for url, key in own_keys(self.settings, given).items():
             self.hold.pair(batch, url, key)
-            self._pairs.add((batch, url))
+            self._keys[batch, url] = key
 
     def close(self, *, wait: bool = True) -> list[str]:
         """Returns the batches that this paused. `wait` is for a local stack that then stops."""

@@ -1,17 +1,24 @@
 """The handle on a submitted batch."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
+from reflexq.archive_file import FilePath
 from reflexq.backend import Backend
 from reflexq.batch_options import for_resumed_batch, given_options
 from reflexq.pipelines.checks.base import presentable
 from reflexq.pipelines.errors import InputError, ReflexqError
 from reflexq.pipelines.gate import Decision
+from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Result
 from reflexq.pipelines.validation import storable, validate
+from reflexq.rechecking import CHECKS, line_up
+from reflexq.removal import put_away
+from reflexq.spool import Tasks
 from reflexq.workers.connection import explaining_redis
+from reflexq.workers.reopening import reopen_to_retry
 from reflexq.workers.status import UNATTENDED, BatchStatus
 
 _PAGE = 500
@@ -56,9 +63,11 @@ class Batch:
         """
         seen = 0
         for status in watch(self._backend, self.id, timeout):
-            while results := self._finished_after(seen):
-                seen += len(results)
-                yield from results
+            while page := self._finished_after(seen):
+                seen += len(page)
+                rows = [row for row in page if row is not None]
+                ended = self._results(rows) if rows else []
+                yield from (one for one in ended if one.status in ("passed", "failed", "error"))
             if status.settled:
                 break
         if status.state in ("paused", "waiting"):
@@ -114,14 +123,61 @@ class Batch:
 
     @explaining_redis()
     def resume(self, **options: Any) -> None:
-        """Go on after a pause, with a higher `max_batch_tokens` if that was the cause."""
-        backend, status = self._backend, self.status()
-        given = given_options(options, backend.settings)
-        resumed = for_resumed_batch(backend.ledger.options(self.id), given, status)
-        if status.state in ("running", "paused", "waiting"):
-            backend.prepare(resumed)
-            backend.serve(self.id, resumed, given.base_url)
-            backend.ledger.resume(self.id, resumed)
+        """Go on after a pause, with a higher budget if that was the cause."""
+        given, resumed = self._adjusted(options)
+        self._set_going(given, resumed)
+
+    @explaining_redis()
+    def retry(self, *, errors: bool = True, failed: bool = False, **options: Any) -> int:
+        """Put tasks that have ended back to work, and resume if there are any. Returns how many.
+
+        One that ended in `error` repeats the step that broke. A failed one gets as many trials
+        again, and keeps its history.
+        """
+        self._require_not_cancelled()
+        given, resumed = self._adjusted(options)
+        if reopened := reopen_to_retry(self._backend.redis, self.id, errors=errors, failed=failed):
+            self._set_going(given, resumed)
+        return reopened
+
+    @explaining_redis()
+    def recheck(self, tasks: Tasks | None = None, **options: Any) -> None:
+        """Judge every stored answer again, and withdraw the lessons of overturned verdicts.
+
+        Give the same `tasks` with corrected checks; or a `check` or `hidden_check` for them all;
+        or neither, if it was a check's own code that was wrong. The actor is not called, and an
+        unfinished batch is paused again afterwards. Like `submit`, this does not wait.
+        """
+        self._require_not_cancelled()
+        given, resumed = self._adjusted(options, CHECKS)
+        line_up(self._backend, self.id, tasks, given, resumed)
+        self._set_going(given, resumed)
+
+    @explaining_redis()
+    def archive(self, path: FilePath, *, delete: bool = False) -> None:
+        """Write a batch that has ended to a file, for `Client.restore`. `.gz` compresses it."""
+        put_away(self._backend, self.id, archive=Path(path), delete=delete)
+
+    @explaining_redis()
+    def delete(self, *, lessons: bool = False) -> None:
+        """For a batch that has ended. `lessons` also deletes what it alone taught or solved."""
+        put_away(self._backend, self.id, archive=None, delete=True, lessons=lessons)
+
+    def _adjusted(
+        self, options: dict[str, Any], also: Iterable[str] = ()
+    ) -> tuple[Options, Options]:
+        status, given = self.status(), given_options(options, self._backend.settings)
+        return given, for_resumed_batch(self._backend.ledger.options(self.id), given, status, also)
+
+    def _set_going(self, given: Options, options: Options) -> None:
+        if self.status().state in ("running", "paused", "waiting"):
+            self._backend.prepare(options)
+            self._backend.serve(self.id, options, given)
+            self._backend.ledger.resume(self.id, options)
+
+    def _require_not_cancelled(self) -> None:
+        if self.status().state == "cancelled":
+            raise InputError(f'Batch "{self.id}" was cancelled, and cannot go on.')
 
     @explaining_redis()
     def _decide(self, task: Reviewed, **fields: object) -> None:
@@ -135,9 +191,8 @@ class Batch:
             raise InputError(f'The task "{seen.id}" {why}. Nothing was changed.')
 
     @explaining_redis()
-    def _finished_after(self, seen: int) -> list[Result]:
-        rows = self._backend.ledger.finished_rows(self.id, seen, _PAGE)
-        return self._results(rows) if rows else []
+    def _finished_after(self, seen: int) -> list[int | None]:
+        return self._backend.ledger.finished_rows(self.id, seen, _PAGE)
 
     @explaining_redis()
     def _results(self, rows: Sequence[int]) -> list[Result]:

@@ -1,17 +1,19 @@
 """Works out a batch's options from what the user gave, the environment and any stored batch."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, get_args
 
 from reflexq.pipelines.checks import parse_checks
 from reflexq.pipelines.errors import InputError, did_you_mean
-from reflexq.pipelines.options import LOCAL, Options, TemplateName, is_local
+from reflexq.pipelines.options import LOCAL, PACE, Options, TemplateName, is_local
 from reflexq.pipelines.presets import with_defaults
 from reflexq.pipelines.prompts import default_template
+from reflexq.pipelines.routing import is_named, with_endpoints, with_prices
 from reflexq.pipelines.tools import parse_tools
 from reflexq.pipelines.validation import storable, validate
+from reflexq.workers.config import shared_options
 from reflexq.workers.settings import OPENAI_URL, Settings
 from reflexq.workers.status import BatchStatus
 
@@ -22,8 +24,7 @@ PARSERS: dict[str, Callable[[Any, Path | None], object]] = {
     "tools": parse_tools,
 }
 """For the options that hold components, whose paths are relative to a folder."""
-# These say how the work gets done and not what the work is, so a resumed batch may change them.
-_ADJUSTABLE = {"base_url", "concurrency", "max_batch_tokens", "call_timeout", "outage_timeout"}
+_ADJUSTABLE = PACE | {"base_url", "endpoints"}
 # What goes into a request besides the model and the prompt.
 _REQUEST = {
     "reflector_model",
@@ -72,8 +73,13 @@ def for_new_batch(given: Options, settings: Settings) -> Options:
             f'Or give "--model {LOCAL}" to run one on this machine.'
         )
     _check_gate(given)
+    shared = shared_options(settings)
+    lent = {
+        name: getattr(shared, name) for name in shared.model_fields_set - given.model_fields_set
+    }
+    given = with_endpoints(given.model_copy(update=lent | _merged(shared, given)))
     base_url = given.base_url
-    remote = [model for model in given.models if not is_local(model)]
+    remote = [model for model in given.models if not (is_local(model) or is_named(model, given))]
     # Workers elsewhere have a URL and a key of their own. The local stack has only ours.
     if remote and not base_url and not settings.redis_url:
         if not settings.key:
@@ -84,14 +90,20 @@ def for_new_batch(given: Options, settings: Settings) -> Options:
         base_url = OPENAI_URL
     defaults = {key: default_template(key) for key in _TEMPLATES}
     templates = _overridden(defaults, given.templates)
-    return with_defaults(given).model_copy(update={"base_url": base_url, "templates": templates})
+    settled = {"base_url": base_url, "templates": templates}
+    return with_prices(with_defaults(given).model_copy(update=settled))
 
 
-def for_resumed_batch(stored: Options, given: Options, status: BatchStatus) -> Options:
+def for_resumed_batch(
+    stored: Options, given: Options, status: BatchStatus, also: Iterable[str] = ()
+) -> Options:
     """Until the first reply anything may change, so that a misspelt model can be put right."""
     changes = {name: getattr(given, name) for name in given.model_fields_set}
     changes["templates"] = _overridden(stored.templates, given.templates)
-    free = _ADJUSTABLE | ({"model", "templates", *_REQUEST} if status.cause == "options" else set())
+    changes |= _merged(stored, given)
+    free = _ADJUSTABLE.union(also) | (
+        {"model", "templates", *_REQUEST} if status.cause == "options" else set()
+    )
     refused = [
         name
         for name, value in sorted(changes.items())
@@ -102,7 +114,13 @@ def for_resumed_batch(stored: Options, given: Options, status: BatchStatus) -> O
             f"A batch keeps the options that it ran with, and these differ: {', '.join(refused)}. "
             "Leave them out to resume it, or give a new batch id."
         )
-    return stored.model_copy(update=changes)
+    resumed = with_prices(with_endpoints(stored.model_copy(update=changes)))
+    if resumed.max_batch_cost and status.usage.calls and status.usage.cost is None:
+        raise InputError(
+            "Some of this batch's calls had no price, so max_batch_cost cannot cover them. "
+            "Give max_batch_tokens instead."
+        )
+    return resumed
 
 
 def restated(given: Options, status: BatchStatus) -> Options:
@@ -110,6 +128,10 @@ def restated(given: Options, status: BatchStatus) -> Options:
     if status.cause != "options" or "model" not in given.model_fields_set:
         return given
     return given.model_copy(update={name: getattr(given, name) for name in _REQUEST})
+
+
+def _merged(under: Options, over: Options) -> dict[str, Any]:
+    return {name: getattr(under, name) | getattr(over, name) for name in ("endpoints", "prices")}
 
 
 def _overridden(templates: dict[str, str], given: dict[str, str]) -> dict[str, str]:

@@ -1,12 +1,16 @@
 """Reads and writes JSON Lines files."""
 
 import codecs
+import gzip
 import io
 import json
 import os
 import re
+import secrets
 import sys
+import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, NoReturn
@@ -17,6 +21,7 @@ _MARKS = {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 _NOT_DECODED = re.compile("[\udc80-\udcff]")
 # JSON allows these raw, but terminals act on some, and some readers end a line at others.
 _UNSAFE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_GZIP = b"\x1f\x8b"
 _MOST_FAULTS = 20
 STDOUT = Path("/dev/stdout")
 
@@ -63,12 +68,15 @@ class Faults:
 
 def read_lines(path: Path) -> Iterator[Line]:
     try:
-        with path.open("rb") as raw:
+        with path.open("rb") as file:
+            raw = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == _GZIP else file
             encoding = _MARKS.get(raw.peek(2)[:2], "utf-8-sig")
             text = io.TextIOWrapper(raw, encoding, errors="surrogateescape")
             for number, line in enumerate(text, 1):
                 if line.strip():
                     yield Line(f"{path}, line {number}", line.rstrip())
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is damaged or cut short: {error}.") from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeError:
@@ -102,19 +110,35 @@ def write_lines(path: Path, rows: Iterable[object]) -> int:
 
 def _replace(path: Path, rows: Iterable[object]) -> int:
     target = path.resolve()
-    draft = target.with_name(f".reflexq-{os.getpid()}.part")
+    draft = target.with_name(f".reflexq-{secrets.token_hex(4)}.part")
     try:
         with draft.open("wb") as file:
-            count = _write(file, rows)
+            with (
+                gzip.GzipFile("", "wb", 6, file)
+                if path.suffix == ".gz"
+                else nullcontext(file) as to
+            ):
+                count = _write(to, rows)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
+        _sync(target.parent)
     finally:
         draft.unlink(missing_ok=True)
     return count
 
 
-def _write(file: BinaryIO, rows: Iterable[object]) -> int:
+def _sync(folder: Path) -> None:
+    """The new name must outlast a power cut too. Some file systems cannot say so."""
+    with suppress(OSError):
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)
+
+
+def _write(file: BinaryIO | gzip.GzipFile, rows: Iterable[object]) -> int:
     return sum(bool(file.write(_line(row))) for row in rows)
 
 

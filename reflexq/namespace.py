@@ -105,8 +105,8 @@ class Memory:
     def delete(self, lesson_id: str) -> None:
         """Remove it, and any principle drawn from it, for good. It can be learnt again."""
         sources = self.sources(lesson_id)
-        for principle in [one for one in self.lessons() if lesson_id in one.parents]:
-            self.delete(principle.id)
+        for principle in self._store.principles_from(lesson_id):
+            self.delete(principle)
         self._store.delete(lesson_id)
         try:
             self._backend.index.purge(self._store, lesson_id, sources)

@@ -4,12 +4,20 @@ import hashlib
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from reflexq.jsonl import Faults, Line, read_lines
-from reflexq.pipelines.checks import asks_model, parse_checks, runs_code, uses_reference
+from reflexq.pipelines.attachments import Attachment
+from reflexq.pipelines.checks import (
+    asks_model,
+    attachments,
+    parse_checks,
+    runs_code,
+    uses_reference,
+)
 from reflexq.pipelines.errors import InputError, TaskFault
 from reflexq.pipelines.images import check_image
 from reflexq.pipelines.options import Options, is_local
@@ -17,12 +25,16 @@ from reflexq.pipelines.presets import with_defaults
 from reflexq.pipelines.rehearsal import rehearse
 from reflexq.pipelines.strategies import strategy_of
 from reflexq.pipelines.task import Task, as_list
-from reflexq.pipelines.tools import parse_tools, tools_run_code
+from reflexq.pipelines.tools import parse_tools, tools_attachments, tools_run_code
 from reflexq.pipelines.validation import storable, validate
+from reflexq.workers.headroom import stored_size
 from reflexq.workers.ledger import Manifest
 
 Tasks = Iterable[Task | Mapping[str, Any]] | str | os.PathLike[str]
 """Tasks or dicts, or the path of a JSON Lines file."""
+
+_BYTES_A_RESULT = 1500
+_MOST_ATTACHED_BYTES = 64 * 2**20
 
 
 class Spool:
@@ -36,13 +48,14 @@ class Spool:
         """For any one task."""
         self._options = with_defaults(options)
         self._hash = hashlib.sha256()
-        self._total = 0
+        self.total = self._size = 0
+        self._attachments: dict[str, Attachment] = {}
         self._folder = Path(tasks).parent if isinstance(tasks, str | os.PathLike) else None
         self._database = sqlite3.connect("")
         self._database.execute("CREATE TABLE task (id TEXT UNIQUE, json TEXT, place TEXT)")
         try:
             self._fill(islice(_rows(tasks), limit))
-            if not self._total:
+            if not self.total:
                 raise InputError(
                     f"{tasks} has no tasks." if self._folder else "There are no tasks."
                 )
@@ -53,8 +66,21 @@ class Spool:
             raise
 
     @property
+    def fingerprint(self) -> str:
+        return self._hash.hexdigest()
+
+    @cached_property
     def manifest(self) -> Manifest:
-        return Manifest(self._total, self._hash.hexdigest(), self._uses_reference)
+        files = _packed(self._attachments.values())
+        return Manifest(self.total, self.fingerprint, self._uses_reference, files)
+
+    @property
+    def size(self) -> int:
+        """About what the batch will take in Redis once it has finished, in bytes."""
+        return self._size + sum(map(stored_size, self.manifest.files.values()))
+
+    def tasks(self) -> Iterator[Task]:
+        return (Task.model_validate_json(stored) for _, stored in self)
 
     def __iter__(self) -> Iterator[tuple[str, str]]:
         """Each task's id and JSON, in input order."""
@@ -63,7 +89,7 @@ class Spool:
     def some_prompts(self, count: int = 1000) -> Iterator[str]:
         """Up to about this many, from all through the batch."""
         query = "SELECT json FROM task WHERE rowid % ? = 0"
-        for (stored,) in self._database.execute(query, (max(1, self._total // count),)):
+        for (stored,) in self._database.execute(query, (max(1, self.total // count),)):
             yield Task.model_validate_json(stored).prompt
 
     def close(self) -> None:
@@ -120,16 +146,35 @@ class Spool:
             [first] = self._database.execute(query, (task.id,)).fetchone()
             raise InputError(f'the id "{task.id}" is already used by {first}.') from None
         whole = self._options.completed(task)
-        if not self._total and self._options.templates:
+        if not self.total and self._options.templates:
             rehearse(whole, self._options)
         self._hash.update(stored.encode() + b"\n")
-        self._total += 1
+        self.total += 1
+        self._size += stored_size(stored) + _BYTES_A_RESULT
+        checks = as_list(whole.check) + as_list(whole.hidden_check)
+        for attachment in (*attachments(checks), *tools_attachments(whole)):
+            self._attachments[attachment.path] = attachment
         self._lacks_judge = self._lacks_judge and not asks_model(as_list(whole.check))
         self._uses_reference = self._uses_reference or uses_reference(as_list(whole.check))
-        self.runs_code |= runs_code(as_list(whole.check) + as_list(whole.hidden_check))
+        self.runs_code |= runs_code(checks)
         self.runs_code |= tools_run_code(whole)
         calls = strategy_of(self._options).most_calls(whole, self._options)
         self.most_calls = max(self.most_calls, calls)
+
+
+def _packed(found: Iterable[Attachment]) -> dict[str, str]:
+    files: dict[str, str] = {}
+    room = _MOST_ATTACHED_BYTES
+    for attachment in found:
+        try:
+            packed = attachment.packed() if room > 0 else None
+        except (OSError, sqlite3.Error, UnicodeError) as error:
+            raise InputError(f"Cannot read {attachment.path}: {error}.") from None
+        if packed:
+            digest = hashlib.sha256(packed.encode()).hexdigest()
+            room -= 0 if digest in files else len(packed)
+            files |= {attachment.path: digest, digest: packed}
+    return files
 
 
 def _rows(tasks: Tasks) -> Iterator[tuple[str, object]]:

@@ -15,6 +15,7 @@ from reflexq.pipelines.errors import InputError
 from reflexq.pipelines.names import check_batch_id
 from reflexq.pipelines.options import Options
 from reflexq.spool import Spool, Tasks
+from reflexq.workers.headroom import require_room
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,10 @@ class Submission:
         batch = Batch(backend, self.batch_id)
         if self.resumes and batch.status().state in ("finished", "cancelled"):
             return batch
+        if not self.resumes:
+            require_room(backend.redis, self.tasks.size)
         backend.prepare(options, runs_code=self.tasks.runs_code)
-        backend.serve(batch.id, options, self.given.base_url)
+        backend.serve(batch.id, options, self.given)
         if options.recalls and not self.resumes:
             LessonStore(backend.redis, options.namespace).study(self.tasks.some_prompts())
         if not self.resumes and not backend.ledger.submit(
@@ -79,10 +82,10 @@ def _resumed_options(backend: Backend, batch: str, tasks: Spool, given: Options)
     if fingerprint is None:
         return None
     status = ledger.status(batch)
-    if fingerprint != tasks.manifest.fingerprint:
+    if fingerprint != tasks.fingerprint:
         raise InputError(
             f'Batch "{batch}" exists with other tasks ({status.total} there, '
-            f"{tasks.manifest.total} here). Give the same tasks to resume it, or a new batch id."
+            f"{tasks.total} here). Give the same tasks to resume it, or a new batch id."
         )
     return for_resumed_batch(ledger.options(batch), restated(given, status), status)
 

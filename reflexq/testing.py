@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 
 from reflexq.chat_server import ChatServer, Failure, Reply, Request
 
-__all__ = ["Failure", "Request", "ScriptedEndpoint", "ToolCall"]
+__all__ = ["Ending", "Failure", "Request", "ScriptedEndpoint", "ToolCall"]
 
 
 class ToolCall(NamedTuple):
@@ -20,7 +20,14 @@ class ToolCall(NamedTuple):
     arguments: dict[str, Any] | str
 
 
-Outcome = str | Failure | ToolCall | list[ToolCall]
+class Ending(NamedTuple):
+    """A reply with a `finish_reason` of its own, such as "length" or "content_filter"."""
+
+    text: str
+    finish_reason: str
+
+
+Outcome = str | Ending | Failure | ToolCall | list[ToolCall]
 
 
 class ScriptedEndpoint:
@@ -102,8 +109,9 @@ def _with_usage(request: Request, outcome: Outcome) -> Reply | Failure:
     if isinstance(outcome, Failure):
         return outcome
     read = math.ceil(len(request.text) / 4)
-    if isinstance(outcome, str):
-        return Reply(outcome, read, math.ceil(len(outcome) / 4))
+    if isinstance(outcome, str | Ending):
+        text, reason = (outcome, "stop") if isinstance(outcome, str) else outcome
+        return Reply(text, read, math.ceil(len(text) / 4), reason)
     calls = outcome if isinstance(outcome, list) else [outcome]
     if not all(isinstance(call, ToolCall) for call in calls):
         raise TypeError(f"A script returns a string, a Failure or ToolCalls, not {outcome!r}.")

@@ -8,7 +8,8 @@ is answered, the task ends in `error`. If not, the probe's failure is the batch'
 from collections.abc import Mapping
 from typing import Any
 
-from reflexq.pipelines.endpoint import Endpoint, Refused, RequestFailed, TimedOut
+from reflexq.pipelines.calls import Send
+from reflexq.pipelines.endpoint import Refused, RequestFailed, TimedOut
 from reflexq.pipelines.errors import TaskFault
 from reflexq.pipelines.records import Reply
 from reflexq.workers.leases import Lease
@@ -17,34 +18,33 @@ from reflexq.workers.leases import Lease
 PROBE = "Reply with only this JSON: {}"
 
 
-def complete_or_blame(lease: Lease, endpoint: Endpoint, request: Mapping[str, Any]) -> Reply:
-    timeout = lease.options.call_timeout
+def complete_or_blame(lease: Lease, send: Send, request: Mapping[str, Any]) -> Reply:
     try:
-        return endpoint.complete(request, timeout)
+        return send(request)
     except Refused as error:
-        _probe(lease, endpoint, request)
+        _probe(lease, send, request)
         raise TaskFault(error.refusal) from None
     except RequestFailed as error:
         if not _is_suspect(lease, error):
             raise
-    _probe(lease, endpoint, request)
+    _probe(lease, send, request)
     try:
         # An outage may have ended just before the probe.
-        return endpoint.complete(request, timeout)
+        return send(request)
     except RequestFailed as error:
         raise TaskFault(f"{error} It kept failing, though the endpoint is up.") from None
 
 
 def _is_suspect(lease: Lease, error: RequestFailed) -> bool:
-    failures = lease.failing(str(error))
+    failures = lease.failing(error)
     # A probe is quick to answer, so it would pass under a `call_timeout` that no task can meet.
     if isinstance(error, TimedOut) and not failures.batch_calls:
         return False
     return failures.seconds >= lease.options.outage_timeout
 
 
-def _probe(lease: Lease, endpoint: Endpoint, request: Mapping[str, Any]) -> None:
+def _probe(lease: Lease, send: Send, request: Mapping[str, Any]) -> None:
     # The roles stay, since some models refuse every system message.
     messages = [{**message, "content": PROBE} for message in request["messages"]]
-    reply = endpoint.complete({**request, "messages": messages}, lease.options.call_timeout)
+    reply = send({**request, "messages": messages})
     lease.record(f"probe.{lease.token}", reply)

@@ -1,6 +1,6 @@
 """Connects to the Redis that holds the ledger, and runs the ledger's scripts on it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from importlib.resources import files
@@ -15,6 +15,10 @@ from redis.retry import Retry
 from reflexq.pipelines.errors import ReflexqError, Unavailable
 
 FORMAT_VERSION = 1
+# A worker with a reply in hand waits this long for Redis to come back, since the reply is paid for.
+WORKER_PATIENCE_SECONDS = 3600
+
+_PRELUDES = ("prelude", "prelude_spending", "prelude_turns", "prelude_runs")
 
 
 def connect(url: str, *, patience: int) -> Redis:
@@ -26,7 +30,9 @@ def connect(url: str, *, patience: int) -> Redis:
         with Redis.from_url(
             url, decode_responses=True, retry=Retry(ConstantBackoff(0), 0)
         ) as probe:
-            probe.set("reflexq:format", FORMAT_VERSION, nx=True)
+            # A full Redis refuses even a write that would change nothing.
+            if not probe.exists("reflexq:format"):
+                probe.set("reflexq:format", FORMAT_VERSION, nx=True)
             stored = probe.get("reflexq:format")
     except (RedisError, ValueError) as error:
         raise Unavailable(f"Cannot use Redis at {without_login(url)}: {error}") from None
@@ -59,6 +65,10 @@ def without_login(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
+def flattened(fields: Mapping[str, str | int]) -> list[str | int]:
+    return [part for field in fields.items() for part in field]
+
+
 def run_script(redis: Redis, name: str, *args: str | int) -> Any:
     return _script(name)(args=args, client=redis)
 
@@ -66,5 +76,5 @@ def run_script(redis: Redis, name: str, *args: str | int) -> Any:
 @cache
 def _script(name: str) -> Script:
     folder = files("reflexq.workers.lua")
-    source = b"".join(folder.joinpath(f"{part}.lua").read_bytes() for part in ("prelude", name))
+    source = b"".join(folder.joinpath(f"{part}.lua").read_bytes() for part in (*_PRELUDES, name))
     return Script(None, source)  # type: ignore[arg-type]

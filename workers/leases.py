@@ -11,17 +11,18 @@ from typing import Any, NamedTuple, Self, cast
 
 from redis import Redis, RedisError
 
-from reflexq.pipelines.errors import Interrupted
+from reflexq.pipelines.errors import Interrupted, PushedBack, Unavailable
 from reflexq.pipelines.loop import Step, StepName, Stop, next_step
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Reply, Run
 from reflexq.pipelines.task import Task
-from reflexq.workers.connection import run_script
+from reflexq.workers.connection import flattened, run_script
 from reflexq.workers.ledger import batch_key, gate_milliseconds, step_name
+from reflexq.workers.spending import counts_of
 from reflexq.workers.status import tallies
 
-Increment = tuple[str, str]
-"""A hash and one of its fields, to be raised by one as a step commits."""
+Increment = tuple[str, str] | tuple[str, str, int]
+"""A hash and one of its fields, to be raised as a step commits: by one, or by so much."""
 
 _parse_options = lru_cache(maxsize=64)(Options.model_validate_json)
 
@@ -78,6 +79,9 @@ class Lease:
     task: Task
     run: Run
     journal: dict[str, str]
+    strikes: int
+    """How often a worker has died or frozen with this step in hand."""
+    seconds: float
     _notes: dict[str, str] = field(default_factory=dict)
     _failures: Failures | None = None
 
@@ -86,8 +90,8 @@ class Lease:
         return Reply.model_validate_json(stored) if stored else None
 
     def record(self, key: str, reply: Reply) -> None:
-        call, counts = f"reply:{key}", (reply.input_tokens, reply.output_tokens)
-        if not self._run("record", call, *counts, *self._with_notes(call, reply.model_dump_json())):
+        call, stored = f"reply:{key}", reply.model_dump_json(exclude_defaults=True)
+        if not self._run("record", call, *counts_of(reply), *self._with_notes(call, stored)):
             raise LeaseLost
 
     def kept(self, key: str) -> str | None:
@@ -97,10 +101,16 @@ class Lease:
         if not self._run("keep", *self._with_notes(f"result:{key}", text)):
             raise LeaseLost
 
-    def require_leave(self) -> None:
-        """A step of many calls must notice a pause, or a spent budget, between them."""
-        if not self._run("permit"):
+    def permit(self, call: str | None = None) -> int | str:
+        """Raises `Halted` after a pause. Given a `Turn`'s call, answers as `Turn.wait` needs."""
+        wanted: tuple[str | int, ...] = (call, ceil(self.seconds)) if call else ()
+        answer: int | str = self._run("permit", *wanted)
+        if answer == "halted":
             raise Halted
+        return answer
+
+    def pushed_back(self, milliseconds: int) -> None:
+        self._run("pushed_back", milliseconds)
 
     def note(self, key: str, text: str) -> None:
         """Keep something that went into a prompt. It is stored together with the reply."""
@@ -129,19 +139,23 @@ class Lease:
         steps = self._run("step_aside", scout)
         return None if steps is None else [Address.read(*step) for step in steps]
 
-    def failing(self, cause: str) -> Failures:
+    def failing(self, error: Unavailable) -> Failures:
         """A lease is one try, so it counts as one failure however often this is called."""
         if self._failures is None:
-            attempts, milliseconds, calls = self._run("failing", cause)
+            attempts, milliseconds, calls = self._run(
+                "failing", str(error), int(isinstance(error, PushedBack))
+            )
             self._failures = Failures(attempts, milliseconds / 1000, calls)
         return self._failures
 
     def defer(self, seconds: float) -> None:
         self._run("defer", ceil(seconds * 1000))
 
-    def _with_notes(self, key: str, text: str) -> list[str]:
+    def _with_notes(self, key: str, text: str) -> list[str | int]:
         entries, self._notes = self._notes | {key: text}, {}
-        return [part for entry in entries.items() for part in entry]
+        # A step that starts again with a shorter prompt replays these too.
+        self.journal |= entries
+        return flattened(entries)
 
     def _run(self, script: str, *args: str | int) -> Any:
         batch, row, _ = self.address
@@ -162,9 +176,8 @@ class Leases:
         """Gives None if the step is done, taken, not yet due, or its batch is not running."""
         batch, row, step = address
         token = secrets.token_hex(8)
-        calls_model = int(step.name in ("actor", "reflector"))
         claimed = run_script(
-            self._redis, "claim", batch, row, token, step_name(step), self._duration, calls_model
+            self._redis, "claim", batch, row, token, step_name(step), self._duration
         )
         if claimed is None:
             yield None
@@ -198,6 +211,7 @@ class Leases:
         task: str,
         run: str,
         journal: list[str],
+        strikes: int,
     ) -> Lease:
         parsed = _parse_options(options)
         return Lease(
@@ -209,4 +223,6 @@ class Leases:
             parsed.completed(Task.model_validate_json(task)),
             Run.model_validate_json(run),
             dict(zip(journal[::2], journal[1::2], strict=True)),
+            strikes,
+            self.seconds,
         )

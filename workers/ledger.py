@@ -1,14 +1,12 @@
 """The clients' side of the ledger: submit a batch, steer it, and read how it is going."""
 
-import secrets
-from collections.abc import Iterable, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
 from math import ceil, gcd
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, NoReturn
 
 from redis import Redis
 
-from reflexq.pipelines.errors import InputError, Unavailable, did_you_mean
+from reflexq.pipelines.errors import InputError, did_you_mean
 from reflexq.pipelines.gate import Decision
 from reflexq.pipelines.loop import CANCELLED, FIRST_STEP, PENDING, WAITING, Step, Stop, result_of
 from reflexq.pipelines.names import check_batch_id
@@ -16,12 +14,12 @@ from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Record, Result, Run, Status, StopReason, Usage
 from reflexq.pipelines.task import Task
 from reflexq.pipelines.text import well_formed
-from reflexq.workers.connection import run_script
+from reflexq.workers.connection import flattened, run_script
+from reflexq.workers.spending import budget_fields, usage_in
+from reflexq.workers.staging import Staging
 from reflexq.workers.status import BatchStatus, PauseCause
 
-_STAGED_AT_ONCE = 1000
-# What a client that died while staging leaves behind clears itself.
-_STAGING_SECONDS = 600
+_PAGE = 500
 
 
 def batch_key(batch: str, part: str = "") -> str:
@@ -47,12 +45,16 @@ class Manifest(NamedTuple):
     total: int
     fingerprint: str
     uses_reference: bool
+    files: dict[str, str]
+    """What travels with them: a digest for each path, and the contents for each digest."""
 
 
-class _Outcome(Record):
+class Outcome(Record):
+    """How a task ended, as commit.lua stores it."""
+
     status: Status
     reason: StopReason
-    usage: Usage
+    usage: dict[str, int]
     run: Run
 
 
@@ -64,38 +66,29 @@ class Ledger:
         self, batch: str, tasks: Iterable[tuple[str, str]], manifest: Manifest, options: Options
     ) -> bool:
         """Stage each task's id and JSON, then seal them. False if the batch exists already."""
-        staging = f"reflexq:staging:{secrets.token_hex(8)}"
-        fields = {
+        fields: dict[str, str | int] = {
             "options": options.model_dump_json(),
             "fingerprint": manifest.fingerprint,
             "uses_reference": int(manifest.uses_reference),
             "stride": stride(manifest.total) if options.sends_scouts else 1,
             "first_step": step_name(FIRST_STEP),
         }
-        self._stage(staging, tasks)
-        flat: Any = (part for field in fields.items() for part in field)
-        outcome = run_script(self._redis, "seal", batch, staging, manifest.total, *flat)
-        self._redis.unlink(f"{staging}:tasks", f"{staging}:ids")
-        if outcome == "incomplete":
-            raise Unavailable("Redis lost tasks while they were being sent. Nothing was submitted.")
-        return bool(outcome == "sealed")
-
-    def _stage(self, staging: str, tasks: Iterable[tuple[str, str]]) -> None:
-        rows = enumerate(tasks)
-        while chunk := list(islice(rows, _STAGED_AT_ONCE)):
-            parts = {
-                "tasks": {row: task for row, (_, task) in chunk},
-                "ids": {task_id: row for row, (task_id, _) in chunk},
-            }
-            with self._redis.pipeline() as pipeline:
-                for part, mapping in parts.items():
-                    pipeline.hset(f"{staging}:{part}", mapping=mapping)
-                    pipeline.expire(f"{staging}:{part}", _STAGING_SECONDS)
-                pipeline.execute()
+        with Staging(self._redis) as staging:
+            for name, value in manifest.files.items():
+                staging.put("files", name, value)
+            for row, (task_id, task) in enumerate(tasks):
+                staging.put("tasks", row, task)
+                staging.put("ids", task_id, row)
+            return staging.seal(batch, fields)
 
     def resume(self, batch: str, options: Options) -> None:
-        limits = (options.concurrency, options.max_batch_tokens or "", gate_milliseconds(options))
-        run_script(self._redis, "resume", batch, options.model_dump_json(), *limits)
+        fields = budget_fields(options) | {
+            "options": options.model_dump_json(),
+            "window": options.concurrency,
+            "gate_timeout": gate_milliseconds(options),
+            "most_failures": options.pause_after_failures if options.max_trials > 1 else 0,
+        }
+        run_script(self._redis, "resume", batch, *flattened(fields))
 
     def pause(self, batch: str, reason: str, cause: PauseCause) -> bool:
         """Returns whether the batch was running."""
@@ -116,13 +109,18 @@ class Ledger:
     def newest(self, count: int) -> list[str]:
         return list(self._redis.zrevrange("reflexq:batches", 0, count - 1))
 
-    def batches_where(self, field: Literal["state", "cause"], value: str) -> list[str]:
+    def batches_where(self, field: Literal["state", "cause"], *values: str) -> list[str]:
         batches = self._redis.zrange("reflexq:batches", 0, -1)
         with self._redis.pipeline(transaction=False) as pipeline:
             for batch in batches:
                 pipeline.hget(batch_key(batch), field)
             found = zip(batches, pipeline.execute(), strict=True)
-        return [batch for batch, stored in found if stored == value]
+        return [batch for batch, stored in found if stored in values]
+
+    def used_today(self) -> Usage:
+        """By every call through this ledger, since 00:00 UTC."""
+        flat = run_script(self._redis, "today")
+        return usage_in(dict(zip(flat[::2], flat[1::2], strict=True)), partial=True)
 
     def fingerprint(self, batch: str) -> str | None:
         """None if there is no such batch."""
@@ -130,13 +128,14 @@ class Ledger:
         return found
 
     def options(self, batch: str) -> Options:
-        return Options.model_validate_json(self._redis.hget(batch_key(batch), "options"))
+        return Options.model_validate_json(
+            self._redis.hget(batch_key(batch), "options") or self._absent(batch)
+        )
 
     def status(self, batch: str) -> BatchStatus:
         flat, in_flight, waiting = run_script(self._redis, "status", check_batch_id(batch))
         if not flat:
-            hint = did_you_mean(batch, self.newest(1000))
-            raise InputError(f'There is no batch "{batch}".{hint} `reflexq status` lists them.')
+            self._absent(batch)
         return BatchStatus.read(
             batch, dict(zip(flat[::2], flat[1::2], strict=True)), in_flight, waiting
         )
@@ -150,10 +149,18 @@ class Ledger:
     def task(self, batch: str, row: int) -> Task:
         return Task.model_validate_json(self._redis.hget(batch_key(batch, "tasks"), row))
 
-    def finished_rows(self, batch: str, start: int, count: int) -> list[int]:
-        """Rows in the order in which their tasks finished."""
+    def tasks(self, batch: str) -> Iterator[Task]:
+        rows = range(self.status(batch).total)
+        for start in rows[::_PAGE]:
+            page = self._redis.hmget(batch_key(batch, "tasks"), list(rows[start : start + _PAGE]))
+            yield from map(Task.model_validate_json, page)
+
+    def finished_rows(self, batch: str, start: int, count: int) -> list[int | None]:
+        """Rows in the order in which their tasks ended. None for an ending that was taken back."""
         rows = self._redis.lrange(batch_key(batch, "finished"), start, start + count - 1)
-        return [int(row) for row in rows]
+        reopened = self._redis.hmget(batch_key(batch, "reopened"), rows) if rows else []
+        places = enumerate(zip(rows, reopened, strict=True), start)
+        return [int(row) if place >= int(since or 0) else None for place, (row, since) in places]
 
     def results(self, batch: str, rows: Sequence[int]) -> list[Result]:
         with self._redis.pipeline() as snapshot:
@@ -164,7 +171,7 @@ class Ledger:
                 snapshot.hgetall(batch_key(batch, f"run:{row}"))
                 snapshot.zscore(batch_key(batch, "waiting"), row)
             (state, stored), tasks, outcomes, *runs = snapshot.execute()
-        options = Options.model_validate_json(stored)
+        options = Options.model_validate_json(stored or self._absent(batch))
         stops = [
             CANCELLED if state == "cancelled" else WAITING if since else PENDING
             for since in runs[1::2]
@@ -173,6 +180,10 @@ class Ledger:
             _result(options, *one) for one in zip(tasks, outcomes, runs[::2], stops, strict=True)
         ]
 
+    def _absent(self, batch: str) -> NoReturn:
+        hint = did_you_mean(batch, self.newest(1000))
+        raise InputError(f'There is no batch "{batch}".{hint} `reflexq status` lists them.')
+
 
 def _result(
     options: Options, task_json: str, ended: str | None, active: dict[str, str], unfinished: Stop
@@ -180,7 +191,7 @@ def _result(
     task = Task.model_validate_json(task_json)
     if ended is None:
         run = Run.model_validate_json(active.get("record", "{}"))
-        return result_of(task, run, unfinished, Usage.model_validate(active), options)
-    outcome = _Outcome.model_validate_json(ended)
+        return result_of(task, run, unfinished, usage_in(active), options)
+    outcome = Outcome.model_validate_json(ended)
     stop = Stop(outcome.status, outcome.reason)
-    return result_of(task, outcome.run, stop, outcome.usage, options)
+    return result_of(task, outcome.run, stop, usage_in(outcome.usage), options)

@@ -5,26 +5,50 @@ by this worker's own environment or, on the local stack, by a client over the co
 """
 
 from reflexq.pipelines.endpoint import Endpoint
-from reflexq.pipelines.errors import Blocked, Unavailable
-from reflexq.pipelines.options import is_local
+from reflexq.pipelines.errors import Blocked, InputError, Unavailable
+from reflexq.pipelines.options import Options, is_local
+from reflexq.pipelines.routes import EndpointOptions
+from reflexq.workers.config import own_keys
 from reflexq.workers.control import Control
 from reflexq.workers.settings import OPENAI_URL, Settings
 
 _PAIR_BY_CLIENT = (
-    "Set OPENAI_API_KEY and give the base URL again as you resume (--base-url, or base_url in "
+    "Set {key_env} and give the URL again as you resume (--base-url or --config, or the same in "
     "Python): a key never goes to a URL that was only read from the stored batch."
 )
-_PAIR_BY_WORKER = "Start the workers with OPENAI_API_KEY, and with this URL as OPENAI_BASE_URL."
+_PAIR_BY_WORKER = (
+    "Start the workers with {key_env}, and with this URL as OPENAI_BASE_URL or as an endpoint in "
+    "REFLEXQ_CONFIG."
+)
 
 
-def endpoint_for(settings: Settings, batch: str, model: str, base_url: str | None) -> Endpoint:
+def endpoint_for(settings: Settings, batch: str, options: Options, model: str) -> Endpoint:
     if is_local(model):
         return _local_model(settings, model)
-    own_url = settings.base_url or OPENAI_URL
-    url = base_url or own_url
+    named = options.route(model).endpoint
+    url = named.base_url or settings.base_url or OPENAI_URL
     if settings.redis_url is None:
-        return Endpoint(url, _paired_key(settings, batch, url), _PAIR_BY_CLIENT)
-    return Endpoint(url, settings.key if url == own_url else None, _PAIR_BY_WORKER)
+        return endpoint_at(url, named, _paired_key(settings, batch, url), _PAIR_BY_CLIENT)
+    try:
+        return endpoint_at(url, named, own_keys(settings).get(url), _PAIR_BY_WORKER)
+    except InputError as error:
+        raise Blocked(f"A worker's settings are wrong. {error}") from None
+
+
+def endpoint_at(
+    url: str, named: EndpointOptions, key: str | None, how_to_pair: str = "Set {key_env}."
+) -> Endpoint:
+    is_plain = named.kind == "gateway" and not named.key_env
+    key_env = named.key_env or ("OPENAI_API_KEY" if is_plain else "the endpoint's key_env")
+    return Endpoint(
+        url,
+        key,
+        how_to_pair.format(key_env=key_env),
+        "openai" if url == OPENAI_URL else named.kind,
+        key_env,
+        named.key_header,
+        tuple(named.headers.items()),
+    )
 
 
 def _paired_key(settings: Settings, batch: str, url: str) -> str | None:

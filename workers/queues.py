@@ -11,7 +11,7 @@ ROLES: tuple[Role, ...] = get_args(Role)
 # Indexing goes to the actors, since they have the embedder loaded for recall.
 JOBS: dict[Role, tuple[str, ...]] = {
     "actor": ("actor", "index"),
-    "evaluator": ("evaluator", "review", "hidden_check"),
+    "evaluator": ("evaluator", "review", "hidden_check", "recheck"),
     "reflector": ("reflector",),
 }
 # Steps mostly wait, for a model or the sandbox, and a thread is started only when needed.

@@ -11,8 +11,8 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from reflexq.memory.embedder import DEFAULT_EMBEDDER
 from reflexq.pipelines.errors import InputError
-from reflexq.pipelines.options import BaseUrl
 from reflexq.pipelines.plugins import is_file
+from reflexq.pipelines.routes import BaseUrl
 
 OPENAI_URL = "https://api.openai.com/v1"
 
@@ -29,12 +29,16 @@ def _starting_with(*schemes: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _sendable(key: SecretStr) -> SecretStr:
+def sendable(key: str) -> str:
     """HTTP libraries quote a header that they cannot send, escaped past the reach of redaction."""
-    text = key.get_secret_value().strip()
+    text = key.strip()
     if not (text.isascii() and text.isprintable()):
         raise ValueError("it holds a line break or a character that no key has. Copy it again.")
-    return SecretStr(text)
+    return text
+
+
+def _sendable(key: SecretStr) -> SecretStr:
+    return SecretStr(sendable(key.get_secret_value()))
 
 
 def _absolute(path: Path) -> Path:
@@ -59,6 +63,7 @@ class Settings(BaseSettings):
         default=None, repr=False
     )
     chroma_url: Annotated[str, _starting_with("http://", "https://")] | None = None
+    config: Annotated[Path, AfterValidator(_absolute)] | None = None
     embedder: Annotated[str, AfterValidator(_absolute_if_folder)] = DEFAULT_EMBEDDER
     plugins: Annotated[list[str], NoDecode, BeforeValidator(_plugin_names)] = []
     allow_unsandboxed: bool = False
@@ -78,6 +83,11 @@ class Settings(BaseSettings):
     @property
     def models(self) -> Path:
         return self.home / "models"
+
+    @property
+    def files(self) -> Path:
+        """A worker's copies of what travels with batches."""
+        return self.home / "files"
 
     def heartbeat(self, process: str) -> Path:
         """A file that a worker role or beat touches every few seconds, for health checks."""

@@ -15,8 +15,10 @@ from reflexq.memory.learning import share_example, share_lessons
 from reflexq.memory.lesson import Lesson, Source, system_mark
 from reflexq.memory.recall import recall_regardless, recall_relevant
 from reflexq.memory.store import LessonStore, namespaces
+from reflexq.memory.withdrawal import evidence_in, withdraw_overturned, without_overturned
 from reflexq.memory.withholding import Recall, withhold
 from reflexq.pipelines.errors import Blocked, Unavailable
+from reflexq.pipelines.loop import Step, next_step
 from reflexq.pipelines.records import Run
 from reflexq.workers.leases import Address, Increment, Lease
 from reflexq.workers.ledger import batch_key
@@ -77,6 +79,21 @@ class Sharing:
         evidence = credit_to_learned(lease.run, learned)
         return learned, [(store.key(lesson), count) for lesson, count in evidence]
 
+    def rechecked(self, lease: Lease, run: Run) -> tuple[Run, list[Increment]]:
+        """Withdraws what overturned verdicts taught. Returns the corrections to the evidence."""
+        old, new = lease.run, without_overturned(lease.run, run)
+        if not lease.options.shares_lessons:
+            return new, []
+        store, batch = self._store(lease), batch_key(lease.address.batch)
+        withdraw_overturned(store, lease.task.prompt, old, new)
+        change = evidence_in(_credited(lease, new))
+        change.subtract(evidence_in(_credited(lease, old)))
+        return new, [
+            (store.key(lesson), count, by) if lesson else (batch, RECALL_FIELDS[count], by)
+            for (lesson, count), by in change.items()
+            if by
+        ]
+
     def index_everything(self) -> list[str]:
         """Give Chroma the changes that no recall has asked for. Returns what stood in the way."""
         obstacles = []
@@ -112,6 +129,13 @@ class Sharing:
 
     def _store(self, lease: Lease) -> LessonStore:
         return LessonStore(self._redis, lease.options.namespace)
+
+
+def _credited(lease: Lease, run: Run) -> Run:
+    """A trial at the gate gives its evidence once the person has decided."""
+    step = next_step(lease.task, run, lease.options)
+    is_owed = step == Step("review", len(run.trials)) and run.trials[-1].reflection is None
+    return run.replacing(trials=run.trials[:-1]) if is_owed else run
 
 
 def _source(lease: Lease) -> Source:

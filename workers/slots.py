@@ -22,7 +22,7 @@ def take_slot(lease: Lease, name: str, slots: int, seconds: float) -> Release:
     while not run_script(lease.redis, "take_slot", name, token, slots, ceil(seconds * 1000)):
         time.sleep(random.uniform(0, wait))
         wait = min(2 * wait, _LONGEST_WAIT)
-        lease.require_leave()
+        lease.permit()
 
     def release() -> None:
         # If this fails, the slot frees itself.

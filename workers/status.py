@@ -9,22 +9,38 @@ from reflexq.memory.effect import Experiment
 from reflexq.pipelines.loop import Stop
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Record, Run, Usage
+from reflexq.workers.spending import usage_in
 
 RECALL_FIELDS = {count: f"recall:{count}" for count in Experiment.model_fields}
 
-PauseCause = Literal["request", "budget", "service", "options", "abandoned", "stopped"]
+PauseCause = Literal[
+    "request",
+    "budget",
+    "daily_budget",
+    "failures",
+    "full",
+    "service",
+    "options",
+    "abandoned",
+    "stopped",
+]
 UNATTENDED: tuple[PauseCause, ...] = ("abandoned", "stopped")
 """Pauses for want of anyone to run the batch. A client that waits for it lifts them."""
+PASSING: tuple[PauseCause, ...] = ("daily_budget", "full")
+"""Pauses that the workers lift, when the day has ended or Redis has room."""
+
+
+_MARKS = ("cut_off", "refused", "shortened", "overturned")
 
 
 def tallies(run: Run, stop: Stop) -> Iterator[str]:
     """The counters that a finished task raises by one."""
     yield stop.status
     if stop.status == "passed":
-        trial = run.trials[-1]
+        number, trial = next(one for one in enumerate(run.trials, 1) if one[1].passed)
         review = trial.review
         is_overruled = review and (review.decision == "edited" or not review.checks_passed)
-        yield "passed_at_gate" if is_overruled else f"passed:{len(run.trials)}"
+        yield "passed_at_gate" if is_overruled else f"passed:{number}"
         if trial.weak:
             yield "weak"
         if trial.weak_reason == "self_written_tests":
@@ -38,6 +54,7 @@ def tallies(run: Run, stop: Stop) -> Iterator[str]:
             yield "trials_with_recall"
         if trial.recall_error:
             yield "trials_without_recall"
+        yield from (f"trials_{mark}" for mark in _MARKS if getattr(trial, mark))
 
 
 class BatchStatus(Record):
@@ -84,7 +101,11 @@ class BatchStatus(Record):
     """A reference answer decided whether to retry, which a model in the wild would not have."""
     trials_with_recall: int
     trials_without_recall: int
-    """Trials that went ahead while Chroma was down."""
+    """Trials that went ahead without it, as when Chroma was down."""
+    trials_cut_off: int
+    trials_refused: int
+    trials_shortened: int
+    trials_overturned: int
     recall: Experiment
     """First trials that were shown what was recalled, against those denied it at random."""
     usage: Usage
@@ -104,7 +125,7 @@ class BatchStatus(Record):
         count = Counter({name: int(text) for name, text in fields.items() if _is_count(name)})
         left = count["total"] - count["passed"] - count["failed"] - count["error"]
         is_cancelled = fields["state"] == "cancelled"
-        trials = [int(name.partition(":")[2]) for name in count if name.startswith("passed:")]
+        trials = [int(name.partition(":")[2]) for name in +count if name.startswith("passed:")]
         status = cls.model_validate(
             {name: count[name] for name in _COUNTS}
             | {
@@ -127,7 +148,7 @@ class BatchStatus(Record):
                 ],
                 "uses_reference": fields["uses_reference"] == "1" and options.max_trials > 1,
                 "recall": {name: fields.get(field, 0) for name, field in RECALL_FIELDS.items()},
-                "usage": {name: count[name] for name in _USAGE},
+                "usage": usage_in(fields),
             }
         )
         is_live = status.state == "running" or status.cause in UNATTENDED
@@ -138,11 +159,10 @@ class BatchStatus(Record):
 
 
 _COUNTS = [name for name, field in BatchStatus.model_fields.items() if field.annotation is int]
-_USAGE = ["calls", "input_tokens", "output_tokens"]
 
 
 def _is_count(name: str) -> bool:
-    return name in _COUNTS or name in _USAGE or name.startswith("passed:")
+    return name in _COUNTS or name.startswith("passed:")
 
 
 def _time(milliseconds: str) -> datetime:

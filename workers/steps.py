@@ -1,7 +1,7 @@
 """Runs one step under its lease: the role's work, with memory and the model wired in."""
 
-import itertools
 import logging
+import time
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, TypeVar
@@ -10,16 +10,29 @@ from redis import Redis, RedisError
 
 from reflexq.memory.withholding import Recall
 from reflexq.pipelines import roles
+from reflexq.pipelines.calls import Send
 from reflexq.pipelines.context import Context, Host
-from reflexq.pipelines.errors import Blocked, Interrupted, Misconfigured, TaskFault, Unavailable
+from reflexq.pipelines.errors import (
+    Blocked,
+    Interrupted,
+    Misconfigured,
+    TaskFault,
+    TooLong,
+    Unavailable,
+)
 from reflexq.pipelines.gate import Decision, default_decision
 from reflexq.pipelines.loop import Step, after_fault, next_step
 from reflexq.pipelines.records import Reply, Role, Run
+from reflexq.pipelines.shedding import Shed
 from reflexq.workers.blame import complete_or_blame
+from reflexq.workers.calling import call_for_step
+from reflexq.workers.files import discard_unused, locate
+from reflexq.workers.headroom import watch_room
 from reflexq.workers.leases import Address, Halted, Lease, LeaseLost, Leases
 from reflexq.workers.ledger import Ledger
 from reflexq.workers.outages import wait_before_retry
 from reflexq.workers.pairing import endpoint_for
+from reflexq.workers.quarantine import SUSPECT_AT, run_apart
 from reflexq.workers.settings import Settings
 from reflexq.workers.sharing import Sharing
 from reflexq.workers.slots import take_slot
@@ -29,34 +42,54 @@ log = logging.getLogger(__name__)
 
 Value = TypeVar("Value")
 
+_SWEEP_EVERY_SECONDS = 3600
+_APART = Recall(error="It ran apart, after its worker had died twice.")
+
 
 class Steps:
-    def __init__(self, redis: Redis, settings: Settings) -> None:
+    def __init__(self, redis: Redis, settings: Settings, *, is_apart: bool = False) -> None:
         self.redis = redis
         self.leases = Leases(redis, settings.lease_seconds)
         self.sharing = Sharing(redis, settings)
         self._settings = settings
+        self._is_apart = is_apart
+        self._next_sweep = 0.0
 
     def perform(self, address: Address) -> list[Address]:
         """Run the step if it is still wanted. Returns the steps to publish next."""
         with self.leases.claim(address) as lease:
-            if lease is None:
-                return []
-            try:
-                return self._work_or_wait(lease)
-            except TaskFault as error:
-                log.warning("%s: %s", address, error)
-                return lease.commit(after_fault(lease.run, address.step, str(error), lease.options))
-            except Blocked as error:
-                log.warning("%s: pausing the batch. %s", address, error)
-                cause: PauseCause = "options" if isinstance(error, Misconfigured) else "service"
-                Ledger(self.redis).pause(address.batch, str(error), cause)
-                lease.defer(0)
-            except Halted:
-                lease.defer(0)
-            except LeaseLost:
-                log.warning("%s: the lease ran out, and another worker has the step.", address)
-            return []
+            return self.settle(lease) if lease else []
+
+    def tend(self) -> None:
+        """Call this every second."""
+        watch_room(self.redis)
+        if time.monotonic() >= self._next_sweep:
+            self._next_sweep = time.monotonic() + _SWEEP_EVERY_SECONDS
+            discard_unused(self._settings.files)
+
+    def settle(self, lease: Lease) -> list[Address]:
+        """Do the step, or give its lease back."""
+        address = lease.address
+        try:
+            if lease.strikes >= SUSPECT_AT and not self._is_apart:
+                return run_apart(_settle_apart, lease, self._settings)
+            return self._work_or_wait(lease)
+        except TaskFault as error:
+            log.warning("%s: %s", address, error)
+            return lease.commit(after_fault(lease.run, address.step, str(error), lease.options))
+        except Blocked as error:
+            log.warning("%s: pausing the batch. %s", address, error)
+            cause: PauseCause = "options" if isinstance(error, Misconfigured) else "service"
+            Ledger(self.redis).pause(address.batch, str(error), cause)
+            lease.defer(0)
+        except Halted:
+            lease.defer(0)
+        except LeaseLost:
+            log.warning("%s: the lease ran out, and another worker has the step.", address)
+        except (Interrupted, RedisError) as error:
+            log.warning("%s: %s", address, error)
+            lease.defer(1)
+        return []
 
     def _work_or_wait(self, lease: Lease) -> list[Address]:
         work = {
@@ -65,12 +98,13 @@ class Steps:
             "review": self._review,
             "reflector": self._reflect,
             "hidden_check": self._check_hidden,
+            "recheck": self._recheck,
         }[lease.address.step.name]
         try:
             return work(lease)
         except Unavailable as error:
             log.warning("%s: %s", lease.address, error)
-            lease.defer(wait_before_retry(error, lease.failing(str(error)), lease.options))
+            lease.defer(wait_before_retry(error, lease.failing(error), lease.options))
             return []
         except (Interrupted, Blocked, TaskFault, RedisError):
             raise
@@ -81,14 +115,16 @@ class Steps:
         # A reply that is replayed must be credited to the lessons that it was bought with.
         if noted := lease.journal.get("recall"):
             recall = Recall.model_validate_json(noted)
+        elif self._is_apart:
+            # Each process would load an embedder of its own.
+            recall = _APART if lease.options.recalls else Recall()
         else:
             recall = self.sharing.recall(lease)
             if (instead := self.sharing.scout(lease, recall)) is not None:
                 return instead
             lease.note("recall", recall.model_dump_json(exclude_defaults=True))
-        context = self._context(lease, "actor")
-        context.lessons, context.examples = recall.lessons, recall.examples
-        trial = recall.noted_on(_in_role(lease, roles.act, context))
+        context, trial = self._fitted(lease, "actor", roles.act, recall)
+        trial = trial if context.shed else recall.noted_on(trial)
         return lease.commit(context.settled(lease.run.with_trial(trial)))
 
     def _evaluate(self, lease: Lease) -> list[Address]:
@@ -108,8 +144,11 @@ class Steps:
         return lease.commit(run, self.sharing.checked(lease, run, tried))
 
     def _reflect(self, lease: Lease) -> list[Address]:
-        context = self._context(lease, "reflector")
-        reflection = _in_role(lease, roles.reflect, context)
+        try:
+            context, reflection = self._fitted(lease, "reflector", roles.reflect, Recall())
+        except TooLong:
+            # The next trial still has the check's feedback.
+            return lease.commit(lease.run.amending(reflection=""))
         # Shared before the commit, so that no lesson is lost. A replay writes the same ones again.
         learned, evidence = self.sharing.reflected(lease, reflection.lessons)
         run = lease.run.amending(reflection=reflection.text, learned=learned)
@@ -121,24 +160,66 @@ class Steps:
             lease.run.replacing(hidden_passed=_in_role(lease, roles.check_hidden, context))
         )
 
-    def _context(self, lease: Lease, role: Role, run: Run | None = None) -> Context:
-        options, (batch, row, step), sent = lease.options, lease.address, itertools.count()
+    def _recheck(self, lease: Lease) -> list[Address]:
+        context = self._context(lease, "evaluator")
+        return lease.commit(*self.sharing.rechecked(lease, _in_role(lease, roles.recheck, context)))
 
-        def send(request: Mapping[str, Any]) -> Reply:
-            # The claim has given an actor or a reflector leave for one call.
-            if next(sent) or role == "evaluator":
-                lease.require_leave()
-            endpoint = endpoint_for(self._settings, batch, request["model"], options.base_url)
-            return complete_or_blame(lease, endpoint, request)
+    def _fitted(
+        self, lease: Lease, role: Role, work: Callable[[Context], Value], recall: Recall
+    ) -> tuple[Context, Value]:
+        """Starts the work again with less in its prompts, for as long as they are too long."""
+        send, shed = _remembering(self._sender(lease)), Shed(int(lease.kept("shed") or 0))
+        while True:
+            context = self._context(lease, role, send=send)
+            context.shed = shed
+            if not shed:
+                context.lessons, context.examples = recall.lessons, recall.examples
+            try:
+                return context, _in_role(lease, work, context)
+            except TooLong:
+                if shed == max(Shed):
+                    raise
+            shed = Shed(shed + 1)
+            lease.keep("shed", str(shed))
 
+    def _context(
+        self, lease: Lease, role: Role, run: Run | None = None, send: Send | None = None
+    ) -> Context:
+        batch, row, step = lease.address
         host = Host(
-            send=send,
+            send=send or self._sender(lease),
             journal=lease,
             take_slot=partial(take_slot, lease),
-            step=f"{batch} {lease.created} {row} {step.name} {step.trial}",
+            locate=partial(locate, lease, self._settings.files),
+            step=f"{batch} {lease.created} {row} {step.name} {step.trial} {lease.run.retries}",
             allow_unsandboxed=self._settings.allow_unsandboxed,
         )
-        return Context(lease.task, options, run or lease.run, role, host)
+        return Context(lease.task, lease.options, run or lease.run, role, host)
+
+    def _sender(self, lease: Lease) -> Send:
+        find = partial(endpoint_for, self._settings, lease.address.batch, lease.options)
+        return partial(complete_or_blame, lease, partial(call_for_step, lease, find))
+
+
+def _settle_apart(lease: Lease, settings: Settings) -> list[Address]:
+    return Steps(lease.redis, settings, is_apart=True).settle(lease)
+
+
+def _remembering(send: Send) -> Send:
+    """Shedding may leave a prompt as it was, and one that is too long need be sent only once."""
+    refused: list[tuple[Mapping[str, Any], TooLong]] = []
+
+    def send_if_new(request: Mapping[str, Any]) -> Reply:
+        for earlier, error in refused:
+            if earlier == request:
+                raise error
+        try:
+            return send(request)
+        except TooLong as error:
+            refused.append((request, error))
+            raise
+
+    return send_if_new
 
 
 def _in_role(lease: Lease, work: Callable[[Context], Value], context: Context) -> Value:

@@ -2,6 +2,7 @@
 
 from reflexq.pipelines.checks.specs import (
     asks_model,
+    attachments,
     most_calls,
     parse_checks,
     run_checks,
@@ -9,4 +10,12 @@ from reflexq.pipelines.checks.specs import (
     uses_reference,
 )
 
-__all__ = ["asks_model", "most_calls", "parse_checks", "run_checks", "runs_code", "uses_reference"]
+__all__ = [
+    "asks_model",
+    "attachments",
+    "most_calls",
+    "parse_checks",
+    "run_checks",
+    "runs_code",
+    "uses_reference",
+]

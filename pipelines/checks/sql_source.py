@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 from pydantic import field_validator, model_validator
 
+from reflexq.pipelines.attachments import MAX_BYTES, Attachment
 from reflexq.pipelines.checks.base import Seconds
 from reflexq.pipelines.checks.sql_database import BadReference, Database
 from reflexq.pipelines.checks.sql_postgres import try_on_postgres
@@ -58,9 +59,13 @@ class SqlSource(Component):
         _require_runnable(path, os.stat(path).st_mtime_ns, reference, self.timeout)
         return self.model_copy(update={"database": path})
 
+    def attachments(self) -> list[Attachment]:
+        return [Attachment(self.database, _snapshot)] if self.database else []
+
     def try_query(self, reply: str, reference: str | None, context: Context) -> Tried:
         if self.connection is None:
-            return _try_on_sqlite(str(self.database), reply, reference, self.timeout)
+            path = context.host.locate(str(self.database))
+            return _try_on_sqlite(path, reply, reference, self.timeout)
         named = CONNECTIONS.require(self.connection)
         longest = 2 * self.timeout + 30
         release = context.host.take_slot(
@@ -89,6 +94,20 @@ def _try_on_sqlite(path: str, reply: str, reference: str | None, timeout: float)
     return Tried(
         said.get("query"), said.get("feedback", f"The query {ending}."), said.get("table", "")
     )
+
+
+def _snapshot(path: Path) -> dict[str, bytes] | None:
+    """By SQLite's own backup, since some of a database may still be in its write-ahead log."""
+    if path.stat().st_size > MAX_BYTES:
+        return None
+    with (
+        closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as source,
+        closing(sqlite3.connect(":memory:")) as copy,
+    ):
+        source.backup(copy)
+        image = copy.serialize()
+    # These two bytes of the header say that it has no such log, so that it can be opened read-only.
+    return {"": image[:18] + b"\1\1" + image[20:]}
 
 
 def _locate(database: str, folder: Path | None) -> str:

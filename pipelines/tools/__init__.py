@@ -6,6 +6,7 @@ from reflexq.pipelines.tools.use import (
     observe,
     parse_tools,
     run_hooks,
+    tools_attachments,
     tools_of,
     tools_run_code,
 )
@@ -17,6 +18,7 @@ __all__ = [
     "observe",
     "parse_tools",
     "run_hooks",
+    "tools_attachments",
     "tools_of",
     "tools_run_code",
 ]

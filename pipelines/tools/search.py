@@ -12,8 +12,9 @@ from typing import Annotated, Self
 
 from pydantic import Field
 
+from reflexq.pipelines.attachments import MAX_BYTES, Attachment
 from reflexq.pipelines.context import Context
-from reflexq.pipelines.errors import Blocked, InputError
+from reflexq.pipelines.errors import InputError
 from reflexq.pipelines.text import HAN
 from reflexq.pipelines.tools.base import Arguments, Tool, Toolbox, ToolName, one_text
 
@@ -39,13 +40,15 @@ class SearchTool(Toolbox):
             raise InputError(f'"{self.folder}" is not a folder that holds {kinds} files.')
         return self.model_copy(update={"folder": found})
 
+    def attachments(self) -> list[Attachment]:
+        return [Attachment(str(self.folder), _snapshot)]
+
     def tools(self) -> list[Tool]:
         return [Tool(self.name, self.description, one_text("query"), self._run, _INDEXING_SECONDS)]
 
     def _run(self, arguments: Arguments, context: Context) -> str:
-        if not self.folder.is_dir():
-            raise Blocked(f"A worker has no folder {self.folder} to search.")
-        found = _index(self.folder).search(str(arguments["query"]), self.results)
+        folder = Path(context.host.locate(str(self.folder)))
+        found = _index(folder).search(str(arguments["query"]), self.results)
         return "\n\n".join(f"[{name}]\n{text}" for name, text in found) or "Nothing matches."
 
 
@@ -96,6 +99,13 @@ def _documents(folder: Path) -> Iterator[Path]:
             is_document = path.suffix.lower() in _SUFFIXES and path.is_file()
             if is_document and not path.is_symlink() and path.stat().st_size <= _MAX_FILE_BYTES:
                 yield path
+
+
+def _snapshot(folder: Path) -> dict[str, bytes] | None:
+    documents = list(_documents(folder))
+    if sum(path.stat().st_size for path in documents) > MAX_BYTES:
+        return None
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in documents}
 
 
 def _passages(path: Path) -> Iterator[str]:

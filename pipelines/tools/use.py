@@ -8,6 +8,7 @@ from typing import Literal
 
 from pydantic_core import to_json
 
+from reflexq.pipelines.attachments import Attachment
 from reflexq.pipelines.checks.base import presentable
 from reflexq.pipelines.context import Context
 from reflexq.pipelines.deadlines import Overdue, call_and_await, within
@@ -58,6 +59,10 @@ def tools_of(task: Task) -> list[Tool]:
 
 def tools_run_code(task: Task) -> bool:
     return any(box.runs_code for box in _boxes(task))
+
+
+def tools_attachments(task: Task) -> list[Attachment]:
+    return [one for box in _boxes(task) for one in box.attachments()]
 
 
 def run_hooks(which: Literal["setup", "reset"], context: Context) -> None:

@@ -5,7 +5,18 @@ import sys
 
 import typer
 
-from reflexq.cli import batches, calibrate, compare, demo, lessons, operations, review, running
+from reflexq.cli import (
+    batches,
+    calibrate,
+    compare,
+    control,
+    demo,
+    lessons,
+    operations,
+    review,
+    running,
+    storage,
+)
 from reflexq.cli.terminal import Exit, fail
 from reflexq.pipelines.errors import ReflexqError
 
@@ -18,8 +29,11 @@ app = typer.Typer(
 )
 for command in (running.run, running.submit, batches.status, batches.results, batches.show):
     app.command(rich_help_panel="Batches")(command)
-app.command(rich_help_panel="Batches")(batches.cancel)
 app.command(rich_help_panel="Batches")(demo.demo)
+for steering in (control.pause, control.resume, control.cancel, control.retry, control.recheck):
+    app.command(rich_help_panel="Control")(steering)
+for keeping in (storage.archive, storage.restore, storage.delete, storage.clean):
+    app.command(rich_help_panel="Storage")(keeping)
 app.add_typer(review.app, name="review", rich_help_panel="Judging")
 app.command(rich_help_panel="Judging")(calibrate.calibrate)
 app.command(rich_help_panel="Memory")(compare.compare)

@@ -30,7 +30,7 @@ def status(
     as_json: JsonFlag = False,
 ) -> None:
     """Show how a batch is going or, given none, list the latest."""
-    from reflexq.cli.summary import print_batches, print_status
+    from reflexq.cli.summary import print_batches, print_status, print_today
 
     with open_backend() as backend:
         ledger = backend.ledger
@@ -43,6 +43,7 @@ def status(
             print_json([one.model_dump(mode="json") for one in statuses])
         elif statuses:
             print_batches(statuses)
+            print_today(ledger.used_today())
         else:
             say("There are no batches yet.")
 
@@ -84,15 +85,6 @@ def show(
         print_json({**result.model_dump(), "prompt": prompt, "lessons": lessons})
     else:
         console.print(story(prompt, result, lessons))
-
-
-def cancel(batch_id: BatchId, as_json: JsonFlag = False) -> None:
-    """Stop a batch for good. Finished tasks keep their results."""
-    from reflexq.cli.summary import print_status
-
-    with opened_batch(batch_id) as (_, batch):
-        batch.cancel()
-        print_status(batch.status(), as_json)
 
 
 @contextmanager

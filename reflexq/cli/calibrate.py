@@ -47,7 +47,7 @@ def calibrate(
 ) -> None:
     """Score judges against labelled answers. The same command resumes, and buys nothing twice."""
     from reflexq.calibration import Fields, read_labelled, report_on
-    from reflexq.compare.plan import PACE
+    from reflexq.pipelines.options import PACE
 
     tasks = read_labelled(file, Fields(prompt_field, answer_field, label_field), limit)
     with open_backend() as backend:
@@ -80,11 +80,11 @@ def _judge(
 ) -> tuple[str, list["Result"]]:
     from reflexq.batch_options import given_options
     from reflexq.cli.progress import follow
-    from reflexq.compare.plan import PACE
     from reflexq.compare.split import fingerprint
+    from reflexq.pipelines.options import work_of
     from reflexq.submission import submission
 
-    settings = given_options(options, backend.settings).model_dump(mode="json", exclude=PACE)
+    settings = work_of(given_options(options, backend.settings))
     name = f"calibrate-{fingerprint(tasks, settings)}"
     with submission(backend, tasks, {**options, "strategy": "given"}, name) as checked:
         batch = checked.start()

@@ -1,12 +1,11 @@
-"""The flags that `run` and `submit` share, and the config file that can stand in for them."""
+"""The flags that the commands on batches share, and the config file that can stand in for them."""
 
 import functools
 import inspect
-import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
@@ -20,21 +19,53 @@ def _flag(panel: str, metavar: str | None, text: str, *names: str) -> Any:
 _model = functools.partial(_flag, "Model")
 _memory = functools.partial(_flag, "Memory")
 _loop = functools.partial(_flag, "Loop")
+_limit = functools.partial(_flag, "Limits and budgets")
 _batch = functools.partial(_flag, "Batch")
 
 
-@dataclass(frozen=True)
-class BatchFlags:
+@dataclass(frozen=True, kw_only=True)
+class PaceFlags:
     """A flag that is not given is None, so that a config file or a stored batch can supply it."""
 
+    base_url: Annotated[
+        str | None, _model("URL", "An OpenAI-compatible endpoint. The key is OPENAI_API_KEY.")
+    ] = None
+    config: Annotated[Path | None, _batch("FILE", "Options in TOML. Flags take precedence.")] = None
+    concurrency: Annotated[
+        int | None, _limit("N", "Most model calls in flight for the batch. Default: 8.")
+    ] = None
+    max_in_flight: Annotated[
+        int | None, _limit("N", "Likewise at the endpoint, for all batches.")
+    ] = None
+    requests_per_minute: Annotated[int | None, _limit("N", "At the endpoint, for all batches.")] = (
+        None
+    )
+    tokens_per_minute: Annotated[int | None, _limit("N", "Likewise.")] = None
+    max_batch_tokens: Annotated[int | None, _limit("N", "Pause once this many are used.")] = None
+    max_batch_cost: Annotated[float | None, _limit("DOLLARS", "Pause once this is spent.")] = None
+    max_daily_tokens: Annotated[
+        int | None, _limit("N", "Pause until 00:00 UTC once all batches have used this many today.")
+    ] = None
+    max_daily_cost: Annotated[float | None, _limit("DOLLARS", "Likewise.")] = None
+    pause_after_failures: Annotated[
+        int | None, _limit("N", "Pause if the first N tasks all fail. Default: 200. 0 never does.")
+    ] = None
+
+    def options(self) -> dict[str, Any]:
+        """The batch's options: the config file's, overridden by the flags."""
+        own = {"tasks", "batch_id", "config", "limit", "dry_run"}
+        flags = {name: value for name, value in vars(self).items() if name not in own}
+        given = {name: value for name, value in flags.items() if value is not None}
+        return (read_config(self.config) if self.config else {}) | given
+
+
+@dataclass(frozen=True, kw_only=True)
+class BatchFlags(PaceFlags):
     tasks: Annotated[Path, Argument(help="A JSON Lines file: one task a line.")]
 
     model: Annotated[
         str | None,
-        _model("NAME", "`local` or `local:SOURCE` runs one here: the default with no key or URL."),
-    ] = None
-    base_url: Annotated[
-        str | None, _model("URL", "An OpenAI-compatible endpoint. The key is OPENAI_API_KEY.")
+        _model("NAME", "Or ENDPOINT:NAME. `local` runs one here: the default with no key or URL."),
     ] = None
     reflector_model: Annotated[str | None, _model("NAME", "Default: --model.")] = None
     judge_model: Annotated[str | None, _model("NAME", "Default: --model.")] = None
@@ -101,51 +132,43 @@ class BatchFlags:
         str | None, _loop("WHAT", "On a timeout: uphold the checks (default), approve or reject.")
     ] = None
 
-    max_batch_tokens: Annotated[int | None, _batch("N", "Pause once this many are used.")] = None
-    concurrency: Annotated[
-        int | None, _batch("N", "Most model calls in flight, over all workers. Default: 8.")
-    ] = None
     batch_id: Annotated[str | None, _batch("ID", "The same id and tasks resume that batch.")] = None
-    config: Annotated[Path | None, _batch("FILE", "Options in TOML. Flags take precedence.")] = None
     limit: Annotated[int | None, _batch("N", "Take only the first N tasks.")] = None
     dry_run: Annotated[
         bool, _batch(None, "Check the tasks and options, and submit nothing.", "--dry-run")
     ] = False
 
-    def options(self) -> dict[str, Any]:
-        """The batch's options: the config file's, overridden by the flags."""
-        own = {"tasks", "batch_id", "config", "limit", "dry_run"}
-        flags = {name: value for name, value in vars(self).items() if name not in own}
-        given = {name: value for name, value in flags.items() if value is not None}
-        return (read_config(self.config) if self.config else {}) | given
+
+Flags = TypeVar("Flags", bound=PaceFlags)
 
 
-def takes_batch_flags(command: Callable[..., None]) -> Callable[..., None]:
+def takes_flags(kind: type[Flags]) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Shows Typer the flags one by one, and hands them to the command as its first argument."""
 
-    @functools.wraps(command)
-    def gathering(**given: Any) -> None:
-        flags = BatchFlags(**{field.name: given.pop(field.name) for field in fields(BatchFlags)})
-        command(flags, **given)
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def gathering(**given: Any) -> None:
+            command(kind(**{field.name: given.pop(field.name) for field in fields(kind)}), **given)
 
-    shared = list(inspect.signature(BatchFlags).parameters.values())
-    parameters = shared + list(inspect.signature(command).parameters.values())[1:]
-    vars(gathering)["__signature__"] = inspect.Signature(parameters)
-    gathering.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return gathering
+        own = list(inspect.signature(command).parameters.values())[1:]
+        both = [*inspect.signature(kind).parameters.values(), *own]
+        parameters = [one.replace(kind=one.KEYWORD_ONLY) for one in both]
+        vars(gathering)["__signature__"] = inspect.Signature(parameters)
+        gathering.__annotations__ = {one.name: one.annotation for one in parameters}
+        return gathering
+
+    return decorate
+
+
+takes_batch_flags = takes_flags(BatchFlags)
 
 
 def read_config(path: Path) -> dict[str, Any]:
     """Relative paths in it start from its own folder."""
     from reflexq.batch_options import PARSERS
+    from reflexq.workers.config import read_toml
 
-    try:
-        config = tomllib.loads(path.read_text("utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except (tomllib.TOMLDecodeError, UnicodeError) as error:
-        raise InputError(f"{path} is not TOML in UTF-8: {error}.") from None
-    config = {name.replace("-", "_"): value for name, value in config.items()}
+    config = read_toml(path)
     if isinstance(config.get("templates"), str):
         config["templates"] = path.parent / config["templates"]
     for name in sorted(config.keys() & PARSERS.keys()):

@@ -5,7 +5,7 @@ import sys
 from contextlib import AbstractContextManager
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
@@ -17,6 +17,8 @@ from reflexq.pipelines.errors import InputError, ReflexqError
 
 if TYPE_CHECKING:
     from reflexq.backend import Backend
+    from reflexq.batch import Batch
+    from reflexq.pipelines.options import Options
     from reflexq.submission import Submission
     from reflexq.workers.status import BatchStatus
 
@@ -28,34 +30,38 @@ OutOption = Annotated[
 @takes_batch_flags
 def run(flags: BatchFlags, out: OutOption = None, as_json: JsonFlag = False) -> None:
     """Run a file of tasks, show progress and write the results."""
-    from redis import RedisError
-
-    from reflexq.cli.progress import follow
-    from reflexq.cli.summary import exit_code, print_status
-
     with open_backend() as backend:
         with _checked(backend, flags) as checked:
-            if out:
-                _check_out(out, flags.tasks)
+            check_out(out, flags.tasks)
             if flags.dry_run:
                 _print_plan(checked, as_json)
                 return
             batch = checked.start()
         note(f"{'Resuming' if checked.resumes else 'Running'} batch {batch.id}")
         again = ["reflexq", *sys.argv[1:], *([] if flags.batch_id else ["--batch-id", batch.id])]
-        try:
-            status = follow(backend, batch)
-            if out:
-                write_lines(out, (result.model_dump() for result in batch.iter_results()))
-            print_status(status, as_json)
-        except (RedisError, ReflexqError, KeyboardInterrupt) as error:
-            fail(
-                f"{str(error) or 'Interrupted.'}\nThe batch is kept. To go on: {shlex.join(again)}"
-            )
-            raise typer.Exit(Exit.PAUSED) from None
-        note(f"Results are in {out}" if out else f"For the results: reflexq results {batch.id}")
-        if exit_code(status) == Exit.PAUSED:
-            note(_how_to_resume(again, status))
+        see_through(backend, batch, again, out, as_json)
+
+
+def see_through(
+    backend: "Backend", batch: "Batch", again: list[str], out: Path | None, as_json: bool
+) -> NoReturn:
+    """Follow the batch, report on it and exit. `again` is the command that would resume it."""
+    from redis import RedisError
+
+    from reflexq.cli.progress import follow
+    from reflexq.cli.summary import exit_code, print_status
+
+    try:
+        status = follow(backend, batch)
+        if out:
+            write_lines(out, (result.model_dump() for result in batch.iter_results()))
+        print_status(status, as_json)
+    except (RedisError, ReflexqError, KeyboardInterrupt) as error:
+        fail(f"{str(error) or 'Interrupted.'}\nThe batch is kept. To go on: {shlex.join(again)}")
+        raise typer.Exit(Exit.PAUSED) from None
+    note(f"Results are in {out}" if out else f"For the results: reflexq results {batch.id}")
+    if exit_code(status) == Exit.PAUSED:
+        note(_how_to_resume(again, status, backend.ledger.options(batch.id)))
     raise typer.Exit(exit_code(status))
 
 
@@ -86,29 +92,50 @@ def _checked(backend: "Backend", flags: BatchFlags) -> AbstractContextManager["S
     return submission(backend, flags.tasks, flags.options(), flags.batch_id, flags.limit)
 
 
-def _how_to_resume(command: list[str], status: "BatchStatus") -> str:
+def _how_to_resume(command: list[str], status: "BatchStatus", options: "Options") -> str:
     if status.state == "waiting":
         return f"Once they are decided: {shlex.join(command)}"
     if status.cause != "budget":
         return f"To resume: {shlex.join(command)}"
-    flag = "--max-batch-tokens"
+    usage = status.usage
+    if options.max_batch_tokens and usage.tokens >= options.max_batch_tokens:
+        flag, doubled, again = "--max-batch-tokens", str(2 * usage.tokens), "as many tokens again"
+    else:
+        flag, doubled, again = "--max-batch-cost", f"{2 * (usage.cost or 0):.3g}", "as much again"
     pairs = pairwise(["", *command])
     kept = [word for before, word in pairs if flag not in (before, word.partition("=")[0])]
-    raised = shlex.join([*kept, flag, str(2 * status.usage.tokens)])
-    return f"To resume, with as many tokens again: {raised}"
+    return f"To resume, with {again}: {shlex.join([*kept, flag, doubled])}"
 
 
-def _check_out(out: Path, tasks: Path) -> None:
-    check_writable(out)
-    if out.is_file() and out.samefile(tasks):
-        raise InputError(f"--out would overwrite the tasks in {tasks}.")
+def check_out(out: Path | None, tasks: Path | None) -> None:
+    if out:
+        check_writable(out)
+        if tasks and tasks.exists() and out.is_file() and out.samefile(tasks):
+            raise InputError(f"--out would overwrite the tasks in {tasks}.")
 
 
 def _print_plan(checked: "Submission", as_json: bool) -> None:
-    total, options = checked.tasks.manifest.total, checked.options
-    most_calls = total * checked.tasks.most_calls
+    from reflexq.pipelines.prices import in_dollars
+    from reflexq.pipelines.worst_case import ASSUMED_REPLY_TOKENS, worst_case
+
+    total, options = checked.tasks.total, checked.options
+    most = worst_case(checked.tasks.tasks(), options)
     if as_json:
-        print_json({"tasks": total, "model": options.model, "most_calls": most_calls})
-    else:
-        say(f"{count(total, 'valid task')} for the model {options.model}. Nothing was submitted.")
-        say(f"If every trial failed, the batch would take {count(most_calls, 'model call')}.")
+        spend = {"most_calls": most.calls, "most_tokens": most.tokens, "most_cost": most.cost}
+        print_json({"tasks": total, "model": options.model, **spend, "unlimited": most.unlimited})
+        return
+    say(f"{count(total, 'valid task')} for the model {options.model}. Nothing was submitted.")
+    cost = "at no known price" if most.cost is None else f"for {in_dollars(most.cost)}"
+    say(
+        f"If every trial failed, the batch would take {count(most.calls, 'model call')} and up to "
+        f"about {count(most.tokens, 'token')}, {cost}."
+    )
+    if most.unlimited:
+        say(
+            f"That assumes replies of {ASSUMED_REPLY_TOKENS:,} tokens, since there is no "
+            f"max_tokens for the {' or the '.join(most.unlimited)}."
+        )
+    if options.max_batch_cost:
+        say(f"It would pause at its budget of {in_dollars(options.max_batch_cost)}.")
+    if options.max_batch_tokens:
+        say(f"It would pause at its budget of {count(options.max_batch_tokens, 'token')}.")

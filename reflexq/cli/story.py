@@ -15,6 +15,7 @@ _STOPS: dict[str | None, str] = {
     "repeated_answer": "it gave the same answer again",
     "max_task_tokens": "it had used its tokens",
     "max_task_seconds": "it had used its time",
+    "overturned": "a recheck overturned its pass",
 }
 _HALTS: dict[str | None, str] = {
     "max_steps": "it had used its steps",
@@ -75,13 +76,19 @@ def _parts(trial: Trial, lessons: Mapping[str, str]) -> list[tuple[str, str | No
         *(("Withheld", lessons.get(lesson, lesson)) for lesson in trial.withheld),
         *(part for action in trial.actions for part in _action(action)),
         ("Halted", _HALTS.get(trial.halted)),
-        ("Answer, cut off" if trial.cut_off else "Answer", trial.answer),
+        ("Prompt", "It was shortened to fit the model." if trial.shortened else None),
+        (_kind_of_answer(trial), trial.answer),
+        ("Recheck", "It overturned the first verdict." if trial.overturned else None),
         *((f"Judge {opinion.judge}", _opinion(opinion)) for opinion in trial.opinions),
         ("At the gate", _review(trial.review) if trial.review else None),
         ("Feedback", trial.feedback or None),
         ("Reflection", trial.reflection or None),
         *(("Shared", lessons.get(lesson, lesson)) for lesson in trial.learned),
     ]
+
+
+def _kind_of_answer(trial: Trial) -> str:
+    return "Refusal" if trial.refused else "Answer, cut off" if trial.cut_off else "Answer"
 
 
 def _action(action: Action) -> list[tuple[str, str | None]]:

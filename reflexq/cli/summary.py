@@ -8,6 +8,8 @@ from rich.table import Table
 from reflexq.cli.terminal import Exit, count, out, plain, print_json, say
 from reflexq.memory.effect import Effect, Experiment
 from reflexq.memory.withholding import is_backed_off
+from reflexq.pipelines.prices import in_dollars
+from reflexq.pipelines.records import Usage
 from reflexq.workers.status import BatchStatus
 
 
@@ -37,6 +39,16 @@ def print_batches(statuses: Sequence[BatchStatus]) -> None:
         numbers = (done, f"{status.passed:,}", f"{status.usage.tokens:,}")
         table.add_row(plain(status.id), status.state, *numbers)
     out.print(table)
+
+
+def print_today(usage: Usage) -> None:
+    if usage.calls:
+        used = f"{count(usage.calls, 'call')} used {count(usage.tokens, 'token')}"
+        say(f"Since 00:00 UTC, {used}{_cost(usage)}.")
+
+
+def _cost(usage: Usage) -> str:
+    return "" if usage.cost is None else f", for {in_dollars(usage.cost)}"
 
 
 def _outcomes(status: BatchStatus) -> str:
@@ -93,7 +105,7 @@ def _remarks(status: BatchStatus) -> Iterator[str]:
     usage = status.usage
     yield (
         f"{count(usage.calls, 'call')} to {status.model} used {count(usage.tokens, 'token')}: "
-        f"{usage.input_tokens:,} in, {usage.output_tokens:,} out."
+        f"{usage.input_tokens:,} in, {usage.output_tokens:,} out{_cost(usage)}."
     )
     if checked := status.hidden_passed + status.hidden_failed:
         yield f"Hidden check: {status.hidden_passed:,} of {checked:,} passed."
@@ -105,7 +117,15 @@ def _remarks(status: BatchStatus) -> Iterator[str]:
     if status.recall.shown or status.recall.withheld:
         yield worth_of_recall(status.recall)
     if without := status.trials_without_recall:
-        yield f"Chroma was down, so {count(without, 'trial')} went ahead without recall."
+        yield f"{count(without, 'trial')} went ahead without recall: see recall_error."
+    for what, trials in {
+        "Answers that were cut off at the token limit": status.trials_cut_off,
+        "Answers that were refusals": status.trials_refused,
+        "Trials whose prompt was shortened to fit the model": status.trials_shortened,
+        "Verdicts that a recheck has overturned": status.trials_overturned,
+    }.items():
+        if trials:
+            yield f"{what}: {trials:,}."
     if status.self_tested:
         yield f"Passes that rest on tests which the model wrote itself: {status.self_tested:,}."
     if weak := status.weak - status.self_tested:
@@ -121,3 +141,4 @@ def _remarks(status: BatchStatus) -> Iterator[str]:
         yield f"The commonest error ({share}): {status.commonest_error}"
     if status.error:
         yield f"For the errors: reflexq results {status.id}"
+        yield f"To try those tasks again: reflexq retry {status.id}"

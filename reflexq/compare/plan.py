@@ -9,13 +9,11 @@ from reflexq.compare.arms import DEFAULT_ARMS, MEMORY_ARMS, Design
 from reflexq.compare.split import Split, divide, fingerprint, read_tasks
 from reflexq.pipelines.errors import InputError
 from reflexq.pipelines.names import check_name
-from reflexq.pipelines.options import Options
+from reflexq.pipelines.options import Options, work_of
 from reflexq.pipelines.task import Task
 from reflexq.spool import Tasks
 from reflexq.workers.settings import Settings
 
-PACE = {"concurrency", "max_batch_tokens", "call_timeout", "outage_timeout"}
-"""Options that change no answer."""
 MOST_TRIALS = 100
 
 _SET_BY_ARMS = ("strategy", "memory", "freeze_memory", "namespace", "preset", "gate")
@@ -113,7 +111,7 @@ def make_plan(
     _check_numbers(learn_share, score_trials, limit)
     if design.subject == "own" and (score_trials or given.max_trials) == 1:
         raise InputError("With one trial the own arm never reflects. Give it at least two.")
-    settled = for_new_batch(given, settings).model_dump(mode="json", exclude=PACE)
+    settled = work_of(for_new_batch(given, settings))
     split = _split(read_tasks(tasks, given, limit), held_out, learn_share, design, given)
     if batch_id is None:
         batch_id = f"compare-{fingerprint(split.learning or split.held_out, settled)}"

@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterable
 from reflexq.backend import Backend
 from reflexq.batch import Batch
 from reflexq.batch_options import for_new_batch
-from reflexq.compare.plan import PACE, Plan, Stage
+from reflexq.compare.plan import Plan, Stage
 from reflexq.pipelines.errors import InputError, ReflexqError
+from reflexq.pipelines.options import PACE
+from reflexq.pipelines.prices import in_dollars
 from reflexq.submission import Submission, submission
 from reflexq.workers.status import BatchStatus
 
@@ -77,7 +79,11 @@ class Runner:
         self._require_budget()
         others = _tokens(one for one in self.statuses.values() if one.id != stage.batch_id)
         budget = self._plan.options.max_batch_tokens or _NO_BUDGET
-        options = stage.options | {"max_batch_tokens": budget - others}
+        # An arm that fails every task is a finding.
+        options = stage.options | {"max_batch_tokens": budget - others, "pause_after_failures": 0}
+        if dollars := self._plan.options.max_batch_cost:
+            paid = _cost(one for one in self.statuses.values() if one.id != stage.batch_id)
+            options["max_batch_cost"] = dollars - paid
         with submission(self._backend, stage.tasks, options, stage.batch_id) as checked:
             return checked.start()
 
@@ -88,6 +94,13 @@ class Runner:
                 self._plan.id,
                 f"It has used {self.spent:,} tokens, and its budget is {budget:,}. "
                 "Raise --max-batch-tokens.",
+            )
+        dollars, paid = self._plan.options.max_batch_cost, _cost(self.statuses.values())
+        if dollars and paid >= dollars:
+            raise ComparisonPaused(
+                self._plan.id,
+                f"It has used {in_dollars(paid)}, and its budget is {in_dollars(dollars)}. "
+                "Raise --max-batch-cost.",
             )
 
     def _look_up(self, stage: Stage) -> BatchStatus | None:
@@ -113,3 +126,7 @@ class Runner:
 
 def _tokens(statuses: Iterable[BatchStatus]) -> int:
     return sum(status.usage.tokens for status in statuses)
+
+
+def _cost(statuses: Iterable[BatchStatus]) -> float:
+    return sum(status.usage.cost or 0 for status in statuses)

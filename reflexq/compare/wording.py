@@ -149,6 +149,6 @@ def _on_batches(plan: Plan, statuses: Mapping[str, BatchStatus]) -> Iterator[str
         if stage.name in MEMORY_ARMS and not statuses[stage.batch_id].trials_with_recall:
             yield f'"{stage.name}" recalled nothing, so its prompts were those of no memory.'
     if without := sum(status.trials_without_recall for status in statuses.values()):
-        yield f"Trials that had no recall, because Chroma was down: {without:,}."
+        yield f"Trials that had no recall, as when Chroma was down: {without:,}."
     if weak := sum(status.weak for status in statuses.values()):
         yield f"Weak passes, which show only that the code ran, over all batches: {weak:,}."

@@ -41,7 +41,7 @@ class Hold:
         """Answer for a batch. It is paused once no hold does."""
         self._ask("attend", holder=self._name, batch=batch)
 
-    def serve_model(self, model: str) -> dict[str, str]:
+    def serve_model(self, model: str) -> dict[str, Any]:
         """Returns its `url` and `key`."""
         return self._ask("model", model=model)
 
@@ -101,6 +101,8 @@ class Hold:
             "REFLEXQ_EMBEDDER": settings.embedder,
             "REFLEXQ_PLUGINS": ",".join(settings.plugins),
         }
+        if settings.config:
+            environment["REFLEXQ_CONFIG"] = str(settings.config)
         # The stack outlives this client and serves others, so it gets keys only by pairing.
         for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "REFLEXQ_REDIS_URL"):
             environment.pop(name, None)

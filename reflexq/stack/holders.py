@@ -13,7 +13,7 @@ from redis import RedisError
 
 from reflexq.workers.connection import connect
 from reflexq.workers.ledger import Ledger
-from reflexq.workers.status import PauseCause
+from reflexq.workers.status import PASSING, PauseCause
 
 _PATIENCE_SECONDS = 15
 _REASONS: dict[PauseCause, str] = {
@@ -85,8 +85,12 @@ class Holders:
             return []
         attended = {batch for holder in self._holders.values() for batch in holder.batches}
         try:
-            batches = ledger.batches_where("state", "running") if among is None else among
-            left = sorted(set(batches) - attended)
+            if among is None:
+                among = [
+                    *ledger.batches_where("state", "running"),
+                    *ledger.batches_where("cause", *PASSING),
+                ]
+            left = sorted(set(among) - attended)
             return [batch for batch in left if ledger.pause(batch, _REASONS[cause], cause)]
         except RedisError as error:
             print(f"Could not pause the batches that nobody attends: {error}", file=sys.stderr)

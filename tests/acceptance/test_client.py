@@ -229,7 +229,7 @@ def test_a_stored_url_gets_no_key_until_it_is_given_again_and_the_pause_says_so(
         with Client() as client:
             batch = client.batch(name)
             batch.resume()
-            assert "give the base URL again" in batch.wait().reason
+            assert "give the URL again" in batch.wait().reason
             assert {request.api_key for request in endpoint.requests} == {"none"}
             batch.resume(base_url=endpoint.url)
             assert batch.wait().passed == 1

@@ -75,7 +75,7 @@ def test_an_unusable_out_is_refused_before_anything_is_spent(tasks, out):
 def test_a_dry_run_calls_nothing(tasks):
     with ScriptedEndpoint(cashier) as endpoint:
         plan = reflexq("run", tasks, "--dry-run", "--json", "--limit=2", *flags(endpoint)).stdout
-    assert json.loads(plan) == {"tasks": 2, "model": "actor", "most_calls": 10}
+    assert json.loads(plan).items() >= {"tasks": 2, "model": "actor", "most_calls": 10}.items()
     assert endpoint.requests == []
 
 

@@ -1,5 +1,5 @@
 -- Takes the lease on a step and returns all that it needs, or nothing if the message is stale.
-local batch, row, token, step, duration, calls_model = unpack(ARGV)
+local batch, row, token, step, duration = unpack(ARGV)
 local run, key = run_of(batch, row), batch_key(batch)
 
 local current, queued, not_before = unpack(redis.call('HMGET', run.key, 'step', 'queued', 'not_before'))
@@ -8,7 +8,14 @@ if redis.call('ZSCORE', batch_key(batch, 'waiting'), row) then return end
 if is_leased(run) and not holds(run, token) then return end
 if queued then redis.call('HSET', SERVED, queue_of(step), queued) end
 
-if calls_model == '1' then pause_if_spent(batch) end
+-- Nobody gave this lease back, so its worker died or froze. The step may be what killed it.
+local holder = redis.call('HGET', run.key, 'holder')
+if holder and holder ~= token then
+  end_call_of(run)
+  redis.call('HINCRBY', run.key, 'strikes', 1)
+end
+
+pause_if_full(batch)
 if state_of(batch) ~= 'running' then
   release(run)
   return
@@ -18,7 +25,7 @@ end
 local active = batch_key(batch, 'active')
 local is_crowded = redis.call('SCARD', active) > tonumber(redis.call('HGET', key, 'window'))
 if is_crowded and not is_leased(run) and redis.call('SREM', active, row) == 1 then
-  redis.call('RPUSH', batch_key(batch, 'crowded-out'), row)
+  redis.call('RPUSH', line_of(batch), row)
   forget_failures(run)
 end
 if redis.call('SISMEMBER', active, row) == 0 then
@@ -33,4 +40,5 @@ return {
   redis.call('HGET', batch_key(batch, 'tasks'), row),
   redis.call('HGET', run.key, 'record') or '{}',
   redis.call('HGETALL', run.journal),
+  tonumber(redis.call('HGET', run.key, 'strikes')) or 0,
 }

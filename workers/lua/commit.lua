@@ -8,22 +8,36 @@ release(run)
 if state_of(batch) == 'cancelled' then return {} end
 
 for _, increment in ipairs(cjson.decode(increments)) do
-  if redis.call('EXISTS', increment[1]) == 1 then
-    redis.call('HINCRBY', increment[1], increment[2], 1)
+  local hash, field, amount = unpack(increment)
+  if redis.call('EXISTS', hash) == 1 and redis.call('HINCRBY', hash, field, amount or 1) < 0 then
+    redis.call('HSET', hash, field, 0)
   end
 end
 if redis.call('HEXISTS', run.key, 'failures') == 1 then
   forget_failures(run)
   redis.call('HDEL', key, 'trouble')
 end
+redis.call('HDEL', run.key, 'strikes')
 redis.call('DEL', run.journal)
+
+-- If a recheck has changed nothing, the step that it interrupted goes on with its journal.
+local parked = redis.call('HGET', run.key, 'parked')
+if parked then
+  if parked == next_step then redis.call('RENAME', run.key .. ':parked', run.journal) end
+  redis.call('DEL', run.key .. ':parked')
+  redis.call('HDEL', run.key, 'parked')
+end
 
 if next_step ~= '' then
   redis.call('HSET', run.key, 'record', record, 'step', next_step)
-  if string.match(next_step, '^review:') then
+  if string.match(next_step, '^review:') and parked ~= next_step then
     -- It waits for a person, and holds neither a worker nor a place in the window.
     redis.call('ZADD', batch_key(batch, 'waiting'), now, row)
     if tonumber(gate_timeout) then publish_at(run, now + gate_timeout) end
+    return make_way(run)
+  end
+  if is_rechecking(batch) and not string.match(next_step, '^hidden_check:') then
+    redis.call('RPUSH', batch_key(batch, 'crowded-out'), row)
     return make_way(run)
   end
   publishing(run)
@@ -39,13 +53,22 @@ if fault ~= '' then
   end
 end
 
-local calls, input, output = unpack(redis.call('HMGET', run.key, 'calls', 'input_tokens', 'output_tokens'))
+local usage = {}
+for i, count in ipairs(redis.call('HMGET', run.key, unpack(USAGE))) do
+  if count then table.insert(usage, '"' .. USAGE[i] .. '":' .. count) end
+end
 redis.call('HSET', batch_key(batch, 'outcomes'), row, string.format(
-  '{"status":"%s","reason":"%s","usage":{"calls":%d,"input_tokens":%d,"output_tokens":%d},"run":',
-  status, reason, calls or 0, input or 0, output or 0) .. record .. '}')
+  '{"status":"%s","reason":"%s","usage":{%s},"run":', status, reason, table.concat(usage, ',')) .. record .. '}')
 redis.call('DEL', run.key)
-if redis.call('RPUSH', batch_key(batch, 'finished'), row) == tonumber(redis.call('HGET', key, 'total')) then
+redis.call('RPUSH', batch_key(batch, 'finished'), row)
+
+local done = redis.call('HLEN', batch_key(batch, 'outcomes'))
+local total, passed, most_failures = unpack(redis.call('HMGET', key, 'total', 'passed', 'most_failures'))
+if done == tonumber(total) then
   redis.call('HSET', key, 'state', 'finished', 'ended', now)
-  redis.call('HDEL', key, 'reason', 'cause', 'trouble')
+  redis.call('HDEL', key, 'reason', 'cause', 'trouble', 'rechecking')
+elseif done == tonumber(most_failures) and not passed and redis.call('HSETNX', key, 'doubted', 1) == 1 then
+  pause(batch, string.format('None of its first %d tasks passed, despite retries. ' ..
+    'Look at a few with `reflexq show`: the check may be wrong.', done), 'failures')
 end
 return make_way(run)

@@ -11,14 +11,26 @@ local function is_waiting(run)
   return redis.call('LLEN', queue) > 0 and served <= tonumber(queued)
 end
 
+for _, batch in ipairs(redis.call('ZRANGEBYSCORE', ASLEEP, '-inf', now)) do
+  local cause = redis.call('HGET', batch_key(batch), 'cause')
+  if cause ~= 'full' and cause ~= 'daily_budget' then
+    redis.call('ZREM', ASLEEP, batch)
+  elseif redis.call('EXISTS', FULL) == 0 then
+    set_going(batch)
+  end
+end
+
 local steps = {}
 for _, name in ipairs(redis.call('ZRANGEBYSCORE', DUE, '-inf', now, 'LIMIT', 0, 1000)) do
   local run = run_of(string.match(name, '^(.*):(%d+)$'))
   if redis.call('EXISTS', run.key) == 0 then
     redis.call('ZREM', DUE, name)
   elseif redis.call('ZSCORE', batch_key(run.batch, 'waiting'), run.row) then
-    -- Its gate has timed out. In a paused batch a person can still decide, until resume.lua.
+    -- Its gate has timed out. In a paused batch a person can still decide, until it goes on.
     if state_of(run.batch) == 'running' then wake(run) else redis.call('ZREM', DUE, name) end
+  elseif pause_if_full(run.batch) then
+    -- No message could be sent. It is looked at again once there is room.
+    publish_at(run, now + PATIENCE)
   elseif is_waiting(run) then
     publish_at(run, now + PATIENCE)
   else

@@ -1,13 +1,18 @@
 -- Notes that a step met a broken service. Returns how many times it has, for how long, and how
 -- many calls of the batch have ever succeeded.
-local batch, row, token, cause = unpack(ARGV)
+local batch, row, token, cause, is_pushback = unpack(ARGV)
 local run, key = run_of(batch, row), batch_key(batch)
 if not holds(run, token) then return {0, 0, 0} end
 
 redis.call('HSET', key, 'trouble', cause)
+local calls = redis.call('HGET', key, 'calls') or '0'
+-- An endpoint that pushes back while it answers others is busy, and not down.
+if is_pushback == '1' and redis.call('HGET', run.key, 'calls_seen') ~= calls then
+  redis.call('HSET', run.key, 'calls_seen', calls, 'failing_since', now)
+end
 redis.call('HSETNX', run.key, 'failing_since', now)
 return {
   redis.call('HINCRBY', run.key, 'failures', 1),
   now - redis.call('HGET', run.key, 'failing_since'),
-  tonumber(redis.call('HGET', key, 'calls')) or 0,
+  tonumber(calls),
 }

@@ -3,10 +3,14 @@
 local batch, how, reason, cause = unpack(ARGV)
 local state = state_of(batch)
 local was = redis.call('HGET', batch_key(batch), 'cause')
+local lifts_itself = was == 'daily_budget' or was == 'full'
 
-if cause == 'request' and (was == 'abandoned' or was == 'stopped') then
-  -- Those two are lifted without being asked, and this one must not be.
+if cause == 'request' and (lifts_itself or was == 'abandoned' or was == 'stopped') then
+  -- Those are lifted without being asked, and this one must not be.
   redis.call('HSET', batch_key(batch), 'reason', reason, 'cause', cause)
+elseif lifts_itself and (cause == 'abandoned' or cause == 'stopped') then
+  local first = redis.call('HGET', batch_key(batch), 'reason')
+  redis.call('HSET', batch_key(batch), 'reason', first .. ' ' .. reason, 'cause', cause)
 elseif how == 'paused' then
   pause(batch, reason, cause)
 elseif state == 'running' or state == 'paused' then

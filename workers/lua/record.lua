@@ -1,13 +1,15 @@
 -- Counts a model call and keeps its reply. Returns 0 if the lease is lost: the call was still
 -- paid for, so it is counted, but the step now belongs to another worker.
-local batch, row, token, call, input, output = unpack(ARGV)
+local batch, row, token, call, input, output, cost = unpack(ARGV)
 local run, key = run_of(batch, row), batch_key(batch)
 local held = holds(run, token)
 
 local first_time
 if held then
   first_time = redis.call('HEXISTS', run.journal, call) == 0
-  redis.call('HSET', run.journal, unpack(ARGV, 7))
+  redis.call('HSET', run.journal, unpack(ARGV, 8))
+  local ended = end_call_of(run)
+  if ended then answered(ended, input + output) end
 else
   first_time = redis.call('SET', batch_key(batch, 'late:' .. token .. call), 1, 'NX', 'EX', 3600)
 end
@@ -17,13 +19,5 @@ if held and first_time and not string.match(call, '^reply:probe') then
   if redis.call('HDEL', run.key, 'failures', 'failing_since') > 0 then redis.call('HDEL', key, 'trouble') end
 end
 
-if first_time then
-  for _, totals in ipairs({key, run.key}) do
-    if redis.call('EXISTS', totals) == 1 then
-      redis.call('HINCRBY', totals, 'calls', 1)
-      redis.call('HINCRBY', totals, 'input_tokens', input)
-      redis.call('HINCRBY', totals, 'output_tokens', output)
-    end
-  end
-end
+if first_time then spend({key, run.key}, input, output, cost) end
 return held and 1 or 0

@@ -1,15 +1,29 @@
--- Turns staged tasks into a batch, all at once. The batch is paused until resume.lua starts it.
-local batch, staging, total = unpack(ARGV)
+-- Turns staged parts into a batch, all at once. The batch is paused until resume.lua starts it.
+-- `sizes` gives each part's length, and after it come the batch's fields.
+local batch, staging, sizes = ARGV[1], ARGV[2], cjson.decode(ARGV[3])
 local key = batch_key(batch)
 
-if redis.call('EXISTS', key) == 1 then return 'exists' end
-if redis.call('HLEN', staging .. ':tasks') ~= tonumber(total) then return 'incomplete' end
+if redis.call('EXISTS', key) == 1 then
+  return redis.call('HGET', key, 'staging') == staging and 'sealed' or 'exists'
+end
+for part, size in pairs(sizes) do
+  if redis.call('HLEN', staging .. ':' .. part) ~= size then return 'incomplete' end
+end
 
-for _, part in ipairs({'tasks', 'ids'}) do
+for part in pairs(sizes) do
   redis.call('RENAME', staging .. ':' .. part, batch_key(batch, part))
   redis.call('PERSIST', batch_key(batch, part))
 end
-redis.call('HSET', key, 'state', 'paused', 'reason', 'It has not been started.',
-  'cause', 'request', 'total', total, 'admitted', 0, 'created', now, unpack(ARGV, 4))
-redis.call('ZADD', 'reflexq:batches', now, batch)
+redis.call('HSET', key, 'state', 'paused', 'reason', 'It has not been started.', 'cause', 'request',
+  'total', sizes.tasks, 'admitted', 0, 'created', now, 'staging', staging)
+redis.call('HSET', key, unpack(ARGV, 4))
+if sizes.outcomes then -- It comes from an archive.
+  redis.call('HDEL', key, 'reason', 'cause')
+  for row = 0, sizes.tasks - 1 do
+    if not string.match(redis.call('HGET', batch_key(batch, 'outcomes'), row), '^{"status":"cancelled"') then
+      redis.call('RPUSH', batch_key(batch, 'finished'), row)
+    end
+  end
+end
+redis.call('ZADD', 'reflexq:batches', redis.call('HGET', key, 'created'), batch)
 return 'sealed'

@@ -1,0 +1,123 @@
+"""Commands that steer a batch which has been submitted."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from reflexq.cli.batches import BatchId, opened_batch
+from reflexq.cli.flags import PaceFlags, takes_flags
+from reflexq.cli.running import OutOption, check_out, see_through
+from reflexq.cli.terminal import JsonFlag, count, note
+from reflexq.pipelines.errors import InputError
+
+if TYPE_CHECKING:
+    from reflexq.batch import Batch
+
+Detach = Annotated[
+    bool, Option("--detach", help="Return at once. Needs `reflexq up`, or workers of your own.")
+]
+
+
+def pause(batch_id: BatchId, as_json: JsonFlag = False) -> None:
+    """Start no more steps. Those under way finish and are kept."""
+    _steer(batch_id, lambda batch: batch.pause(), as_json)
+
+
+def cancel(batch_id: BatchId, as_json: JsonFlag = False) -> None:
+    """Stop a batch for good. Finished tasks keep their results."""
+    _steer(batch_id, lambda batch: batch.cancel(), as_json)
+
+
+@takes_flags(PaceFlags)
+def resume(
+    flags: PaceFlags,
+    batch_id: BatchId,
+    out: OutOption = None,
+    detach: Detach = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Go on with a paused batch, perhaps with a higher budget."""
+    _go_on(batch_id, flags, lambda batch, options: batch.resume(**options), out, detach, as_json)
+
+
+@takes_flags(PaceFlags)
+def retry(
+    flags: PaceFlags,
+    batch_id: BatchId,
+    errors: Annotated[
+        bool, Option("--errors", help="Those that ended in error (the default).")
+    ] = False,
+    failed: Annotated[
+        bool, Option("--failed", help="Those that failed, with as many trials again.")
+    ] = False,
+    out: OutOption = None,
+    detach: Detach = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Put a batch's errored or failed tasks back to work."""
+
+    def start(batch: "Batch", options: dict[str, Any]) -> None:
+        reopened = batch.retry(errors=errors or not failed, failed=failed, **options)
+        note(f"Retrying {count(reopened, 'task')}." if reopened else "There is nothing to retry.")
+
+    _go_on(batch_id, flags, start, out, detach, as_json)
+
+
+@takes_flags(PaceFlags)
+def recheck(
+    flags: PaceFlags,
+    batch_id: BatchId,
+    tasks: Annotated[
+        Path | None,
+        Argument(metavar="[TASKS]", help="The batch's tasks, with corrected checks."),
+    ] = None,
+    out: OutOption = None,
+    detach: Detach = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Judge the stored answers again, at no actor call, and withdraw what wrong verdicts taught."""
+    _go_on(
+        batch_id,
+        flags,
+        lambda batch, given: batch.recheck(tasks, **given),
+        out,
+        detach,
+        as_json,
+        tasks,
+    )
+
+
+def _steer(batch_id: str, action: Callable[["Batch"], None], as_json: bool) -> None:
+    from reflexq.cli.summary import print_status
+
+    with opened_batch(batch_id) as (_, batch):
+        action(batch)
+        print_status(batch.status(), as_json)
+
+
+def _go_on(
+    batch_id: str,
+    flags: PaceFlags,
+    start: Callable[["Batch", dict[str, Any]], None],
+    out: Path | None,
+    detach: bool,
+    as_json: bool,
+    tasks: Path | None = None,
+) -> None:
+    from reflexq.cli.summary import print_status
+
+    if out and detach:
+        raise InputError("--detach returns before there are results for --out. Give one of them.")
+    check_out(out, tasks)
+    with opened_batch(batch_id) as (backend, batch):
+        if detach and not backend.will_outlast_us(backend.ledger.options(batch.id)):
+            raise InputError("The work would stop when this command ends. Leave out --detach.")
+        start(batch, flags.options())
+        if detach:
+            print_status(batch.status(), as_json)
+            return
+        given = {"--config": flags.config, "--base-url": flags.base_url, "--out": out}
+        again = [str(word) for flag in given.items() if flag[1] for word in flag]
+        see_through(backend, batch, ["reflexq", "resume", batch.id, *again], out, as_json)

@@ -1,0 +1,66 @@
+"""Gives a batch corrected checks, and lines up its stored answers to be judged by them."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import zip_longest
+
+from reflexq.backend import Backend
+from reflexq.pipelines.errors import InputError
+from reflexq.pipelines.options import Options
+from reflexq.pipelines.task import Task
+from reflexq.spool import Spool, Tasks
+from reflexq.workers.headroom import require_room
+from reflexq.workers.reopening import begin_recheck, reopen_to_recheck, replace_tasks
+
+CHECKS = {"check", "hidden_check"}
+
+
+def line_up(
+    backend: Backend, batch: str, tasks: Tasks | None, given: Options, options: Options
+) -> None:
+    """With no `tasks`, a check that is `given` takes the place of every task's own."""
+    replaced = dict.fromkeys(CHECKS & given.model_fields_set)
+    if tasks is not None:
+        _replace(backend, batch, tasks, options, is_new_input=True)
+    elif replaced:
+        stripped = (task.model_copy(update=replaced) for task in backend.ledger.tasks(batch))
+        _replace(backend, batch, stripped, options, is_new_input=False)
+    else:
+        _begin(backend, batch, options, {})
+    reopen_to_recheck(backend.redis, batch)
+
+
+def _replace(
+    backend: Backend, batch: str, tasks: Tasks, options: Options, *, is_new_input: bool
+) -> None:
+    with closing(Spool(tasks, options)) as spool:
+        _require_same_work(batch, backend.ledger.tasks(batch), spool)
+        backend.prepare(options, runs_code=spool.runs_code)
+        manifest = spool.manifest
+        require_room(backend.redis, sum(map(len, manifest.files.values())))
+        fields: dict[str, str | int] = {"uses_reference": int(manifest.uses_reference)}
+        if is_new_input:  # From now on, that is what resumes the batch.
+            fields["fingerprint"] = manifest.fingerprint
+        _begin(backend, batch, options, fields)
+        replace_tasks(backend.redis, batch, (task for _, task in spool), manifest.files)
+
+
+def _begin(backend: Backend, batch: str, options: Options, fields: dict[str, str | int]) -> None:
+    if not begin_recheck(backend.redis, batch, options, fields):
+        raise InputError(
+            f'Batch "{batch}" has steps under way. Pause it, and recheck it once they have ended.'
+        )
+
+
+def _require_same_work(batch: str, stored: Iterator[Task], spool: Spool) -> None:
+    for number, (old, new) in enumerate(zip_longest(stored, spool.tasks()), 1):
+        if old is None or new is None:
+            how = "more" if old is None else "fewer"
+            raise InputError(f'There are {how} tasks here than in batch "{batch}".')
+        if changed := [
+            name for name, value in new if name not in CHECKS and value != getattr(old, name)
+        ]:
+            raise InputError(
+                f'Task {number} has another {changed[0]} than in batch "{batch}". A recheck takes '
+                "the same tasks, in the same order, with only their checks changed."
+            )

@@ -1,0 +1,2 @@
+-- What all calls have used today.
+return redis.call('HGETALL', TODAY)

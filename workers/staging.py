@@ -1,0 +1,66 @@
+"""Sends a batch to Redis in parts, under a name of its own, and then seals it in one step."""
+
+import json
+import secrets
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, Literal, Self
+
+from redis import Redis, RedisError
+from redis.exceptions import OutOfMemoryError
+
+from reflexq.pipelines.errors import InputError, Unavailable
+from reflexq.workers.connection import flattened, run_script
+
+Part = Literal["tasks", "ids", "files", "outcomes"]
+
+_MOST_FIELDS, _MOST_CHARS = 2000, 4 * 2**20
+# What a client that died while staging leaves behind clears itself.
+_STAGING_SECONDS = 600
+
+
+class Staging:
+    def __init__(self, redis: Redis) -> None:
+        self._redis: Any = redis
+        self._name = f"reflexq:staging:{secrets.token_hex(8)}"
+        self._sizes: Counter[Part] = Counter()
+        self._unsent: defaultdict[Part, dict[str | int, str | int]] = defaultdict(dict)
+        self._fields = self._chars = 0
+
+    def put(self, part: Part, field: str | int, value: str | int) -> None:
+        self._unsent[part][field] = value
+        self._sizes[part] += 1
+        self._fields += 1
+        self._chars += len(str(value))
+        if self._fields >= _MOST_FIELDS or self._chars >= _MOST_CHARS:
+            self._send()
+
+    def seal(self, batch: str, fields: Mapping[str, str | int]) -> bool:
+        """False if the batch exists already."""
+        self._send()
+        sizes = json.dumps(self._sizes)
+        outcome = run_script(self._redis, "seal", batch, self._name, sizes, *flattened(fields))
+        if outcome == "incomplete":
+            raise Unavailable("Redis lost tasks while they were being sent. Nothing was submitted.")
+        return bool(outcome == "sealed")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(RedisError):
+            self._redis.unlink(self._name, *(f"{self._name}:{part}" for part in self._sizes))
+
+    def _send(self) -> None:
+        with self._redis.pipeline() as pipeline:
+            for part, mapping in self._unsent.items():
+                pipeline.hset(f"{self._name}:{part}", mapping=mapping)
+            for part in self._sizes:
+                pipeline.expire(f"{self._name}:{part}", _STAGING_SECONDS)
+            try:
+                pipeline.execute()
+            except OutOfMemoryError:
+                raise InputError("Redis is full. Make room with `reflexq clean`.") from None
+        self._unsent.clear()
+        self._fields = self._chars = 0
