@@ -1,6 +1,8 @@
 """What the tests' workers load. Each component logs to the file that its task names."""
 
 import asyncio
+import os
+import signal
 import time
 from pathlib import Path
 
@@ -76,3 +78,15 @@ class Brittle(reflexq.Strategy):
     def act(self, context):
         asyncio.run(explode(context, "strategy"))
         return "x"
+
+
+@reflexq.check
+def fatal(task, answer, context):
+    log(context, "checking")
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+@reflexq.check
+def mendable(task, answer, context):
+    """Broken until the task's file exists. Then it wants what the file holds."""
+    return answer == Path(task.metadata["file"]).read_text()
