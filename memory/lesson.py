@@ -5,7 +5,7 @@ from typing import Literal
 
 from reflexq.memory.effect import Effect, Experiment
 from reflexq.memory.wording import point_of
-from reflexq.pipelines.records import Record
+from reflexq.pipelines.records import Reason, Record
 from reflexq.pipelines.reflection import MAX_LESSON_CHARACTERS
 from reflexq.pipelines.task import Task
 from reflexq.pipelines.text import shorten
@@ -64,6 +64,8 @@ class Lesson(Record):
     evidence: Evidence = Evidence()
     parents: tuple[str, ...] = ()
     """For a principle, the ids of the lessons that it sums up."""
+    why: Reason | None = None
+    """How it was found, if it was searched for or recalled."""
 
     @property
     def effect(self) -> Effect | None:

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from random import Random
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from reflexq.memory.chroma import Neighbour
 from reflexq.memory.gist import dropped_from, holds_all_of
 from reflexq.memory.index import Index
 from reflexq.memory.keys import View, lesson_of
@@ -12,7 +13,7 @@ from reflexq.memory.lesson import Lesson, example_id, system_mark
 from reflexq.memory.store import LessonStore, tells_apart
 from reflexq.memory.vectors import BLEND_LIKENESS
 from reflexq.pipelines.options import Options
-from reflexq.pipelines.records import Run
+from reflexq.pipelines.records import Reason, Run
 from reflexq.pipelines.task import Task
 from reflexq.pipelines.text import estimated_tokens
 
@@ -35,16 +36,30 @@ def matches(
     store: LessonStore, index: Index, view: View, text: str, floor: float, fetched: int = _FETCHED
 ) -> list[Match]:
     """Nearest first, each lesson once. Raises `Unavailable` if Chroma is down."""
-    similarity: dict[str, float] = {}
     near = [
         entry for entry in index.search(store, view, text, fetched) if entry.similarity >= floor
     ]
-    for entry in near:
-        similarity.setdefault(lesson_of(entry.id), entry.similarity)
+    similarity = _by_lesson(near)
     if len(near) == fetched < _MOST_FETCHED and view != "examples" and len(similarity) < 4:
         # A few lessons with many sources, retired ones perhaps, have crowded out the rest.
         return matches(store, index, view, text, floor, 8 * fetched)
-    return [Match(lesson, similarity[lesson.id]) for lesson in store.get(similarity).values()]
+    return _found(store, similarity, "failure" if view == "failures" else "task")
+
+
+def _by_lesson(nearest_first: Iterable[Neighbour]) -> dict[str, float]:
+    similarity: dict[str, float] = {}
+    for entry in nearest_first:
+        similarity.setdefault(lesson_of(entry.id), entry.similarity)
+    return similarity
+
+
+def _found(
+    store: LessonStore, similarity: dict[str, float], by: Literal["task", "failure", "pinned"]
+) -> list[Match]:
+    return [
+        Match(one.replacing(why=Reason(by=by, similarity=round(similarity[id], 2))), similarity[id])
+        for id, one in store.get(similarity).items()
+    ]
 
 
 def recall_relevant(
@@ -64,7 +79,8 @@ def recall_relevant(
         if failure and tells_apart(failure):
             lessons += chosen("failures", failure, _SAME_FAILURE)
         lessons += chosen("tasks", gist, floor)
-    distinct = list({lesson.id: lesson for lesson in lessons}.values())[: options.max_lessons]
+    first = {lesson.id: lesson for lesson in reversed(lessons)}
+    distinct = [first[id] for id in dict.fromkeys(one.id for one in lessons)][: options.max_lessons]
     return _within_budget([*distinct, *_examples(store, index, task, gist, options)], options)
 
 
@@ -72,7 +88,8 @@ def _pinned(store: LessonStore, index: Index, gist: str, floor: float) -> list[L
     """Searched apart, so that no crowd of nearer lessons can hide them."""
     entries = store.pinned_entries()
     found = index.search(store, "tasks", gist, len(entries), entries) if entries else []
-    return list(store.get(lesson_of(one.id) for one in found if one.similarity >= floor).values())
+    near = _by_lesson(entry for entry in found if entry.similarity >= floor)
+    return [lesson for lesson, _ in _found(store, near, "pinned")]
 
 
 def recall_regardless(
@@ -80,7 +97,8 @@ def recall_regardless(
 ) -> list[Lesson]:
     """The baselines: the newest lessons or random ones, whatever they are about."""
     found = store.sample(_FETCHED, random) if options.memory == "random" else store.newest(_FETCHED)
-    usable = [lesson for lesson in found if _fits(store, lesson, run)]
+    why = Reason(by="random" if options.memory == "random" else "newest")
+    usable = [lesson.replacing(why=why) for lesson in found if _fits(store, lesson, run)]
     return _within_budget(usable[: options.max_lessons], options)
 
 

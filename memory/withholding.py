@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from reflexq.memory.effect import Experiment
 from reflexq.memory.lesson import Lesson
-from reflexq.pipelines.records import Example, Record, Trial
+from reflexq.pipelines.records import Example, Reason, Record, Trial
 
 _LEAST_SHARE = 0.005
 _MOST_FOR_A_LESSON = 0.5
@@ -21,6 +21,8 @@ class Recall(Record):
     shown: tuple[Lesson, ...] = ()
     withheld: tuple[str, ...] = ()
     """Ids."""
+    why: dict[str, Reason] = {}
+    """Why each of those had been recalled."""
     all_withheld: bool = False
     measured: tuple[str, ...] = ()
     """Ids of what this trial helps to measure, whether shown or withheld."""
@@ -41,6 +43,7 @@ class Recall(Record):
             lessons=[lesson.id for lesson in self.shown if lesson.kind != "example"],
             examples=[lesson.id for lesson in self.shown if lesson.kind == "example"],
             withheld=list(self.withheld),
+            why={lesson.id: lesson.why for lesson in self.shown if lesson.why} | self.why,
             all_withheld=self.all_withheld,
             measured=list(self.measured),
             measures_recall=self.measures_recall,
@@ -68,6 +71,7 @@ def withhold(found: Sequence[Lesson], whole: Experiment, random: Random) -> Reca
     return Recall(
         shown=tuple(lesson for lesson in found if lesson.id not in withheld),
         withheld=withheld,
+        why={one.id: one.why for one in found if one.why and one.id in withheld},
         all_withheld=of_all.denies and bool(deniable),
         measured=tuple(lesson for lesson, draw in draws.items() if draw.measures),
         measures_recall=of_all.measures and bool(deniable),

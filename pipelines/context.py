@@ -51,6 +51,7 @@ class _Meter:
     calls: int = 0
     tokens: int = 0
     was_refused: bool = False
+    opening: list[Message] | None = None
 
 
 class Context:
@@ -114,6 +115,7 @@ class Context:
         host, key = self.host, f"{self._path}{next(self._numbers)}"
         replies = list(attempts(host.send, reseeded(request, offset), host.journal, key))
         self._meter.tokens += sum(reply.input_tokens + reply.output_tokens for reply in replies)
+        self._meter.opening = self._meter.opening or list(messages)
         self._meter.was_refused = replies[-1].refused
         return replies[-1]
 
@@ -153,6 +155,11 @@ class Context:
     def was_refused(self) -> bool:
         """Whether the latest reply was a refusal."""
         return self._meter.was_refused
+
+    @property
+    def opening(self) -> list[Message] | None:
+        """The step's first prompt that was answered."""
+        return self._meter.opening
 
     def at(self, run: Run) -> Self:
         """For a part of the step that looks back at the run as it once was."""

@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from contextvars import copy_context
 from typing import Any, TypeVar
 
 Value = TypeVar("Value")
@@ -31,7 +32,7 @@ def within(seconds: float, work: Callable[[], Value], release: Release | None = 
         except BaseException as error:
             outcome.set_exception(RuntimeError(f"it was ended by {error!r}"))
 
-    threading.Thread(target=run, daemon=True).start()
+    threading.Thread(target=copy_context().run, args=(run,), daemon=True).start()
     if not wait([outcome], seconds).done:
         raise Overdue(f"took more than {seconds:g} s")
     return outcome.result()

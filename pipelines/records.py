@@ -4,7 +4,10 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
+from reflexq.pipelines.tables import html_table
 from reflexq.pipelines.text import strip_reasoning
+
+_SHOWN = 50
 
 Status = Literal["passed", "failed", "error", "cancelled", "pending", "waiting"]
 StopReason = Literal[
@@ -91,6 +94,13 @@ class Example(Record):
     answer: str
 
 
+class Reason(Record):
+    """Why a lesson or an example was recalled."""
+
+    by: Literal["task", "failure", "pinned", "newest", "random"]
+    similarity: float | None = None
+
+
 class Action(Record):
     """One step of an agent's trajectory."""
 
@@ -157,6 +167,8 @@ class Trial(Record):
     """Ids of the worked examples that it was shown."""
     withheld: list[str] = []
     """Ids of what was recalled but denied it at random, to measure its effect."""
+    why: dict[str, Reason] = {}
+    """For each id of those three."""
     all_withheld: bool = False
     measured: list[str] = []
     """Ids of what this trial helps to measure, whether shown or withheld."""
@@ -200,6 +212,15 @@ class Run(Record):
     """Those from before it failed and was retried. They count towards no limit."""
     closed: bool = False
     """It had ended before it was rechecked, and so gets no more trials."""
+    prompts: dict[int, list[str]] = {}
+    """Each trial's, as sent.py packs it."""
+    superseded: list[str] = []
+    """Texts that a prompt quotes, and that its trials no longer hold."""
+
+    @property
+    def passed_in(self) -> int | None:
+        """The number of the first trial that passed."""
+        return next((number for number, one in enumerate(self.trials, 1) if one.passed), None)
 
     @property
     def best(self) -> Trial | None:
@@ -243,3 +264,30 @@ class Result(Record):
     @property
     def passed(self) -> bool:
         return self.status == "passed"
+
+    def _repr_html_(self) -> str:
+        rows = (
+            (number, trial.passed, trial.answer, trial.feedback, trial.reflection)
+            for number, trial in enumerate(self.trials, 1)
+        )
+        headings = ("Trial", "Passed", "Answer", "Feedback", "Reflection")
+        return html_table(headings, rows, f"Task {self.id}: {self.error or self.status}")
+
+
+class Results(list[Result]):
+    """A list that a notebook shows as a table."""
+
+    def _repr_html_(self) -> str:
+        rows = (
+            (
+                one.id,
+                one.status,
+                len(one.trials),
+                one.score,
+                one.usage.tokens,
+                one.error or one.answer,
+            )
+            for one in self[:_SHOWN]
+        )
+        more = f"The first {_SHOWN} of {len(self):,} results" if len(self) > _SHOWN else ""
+        return html_table(("Task", "Status", "Trials", "Score", "Tokens", "Answer"), rows, more)

@@ -15,6 +15,7 @@ from reflexq.pipelines.errors import InputError
 from reflexq.pipelines.task import Task
 from reflexq.pipelines.validation import Model, storable, validate
 from reflexq.workers.ledger import Outcome, batch_key
+from reflexq.workers.marks import mark_of
 from reflexq.workers.spending import USAGE_FIELDS
 from reflexq.workers.staging import Part
 from reflexq.workers.status import BatchStatus
@@ -30,7 +31,14 @@ class Header(BaseModel):
     reflexq_archive: Literal[1]
     id: str
     fields: dict[str, str]
-    files: dict[str, str]
+
+
+class _Entry(BaseModel):
+    """Something that the batch's tasks share."""
+
+    part: Literal["files", "texts"]
+    name: str
+    value: str
 
 
 class _Row(BaseModel):
@@ -50,8 +58,13 @@ def write_archive(redis: Any, batch: str, ended: str, path: Path) -> None:
 
 def _lines(redis: Any, batch: str, ended: str) -> Iterator[object]:
     fields = redis.hgetall(batch_key(batch))
-    files = redis.hgetall(batch_key(batch, "files"))
-    yield {"reflexq_archive": FORMAT, "id": batch, "fields": fields, "files": files}
+    yield {"reflexq_archive": FORMAT, "id": batch, "fields": fields}
+    for part in ("files", "texts"):
+        seen = set[str]()  # A scan may give a name twice.
+        for name, value in redis.hscan_iter(batch_key(batch, part), count=_PAGE):
+            if name not in seen:
+                seen.add(name)
+                yield {"part": part, "name": name, "value": value}
     rows = range(int(fields["total"]))
     for start in rows[::_PAGE]:
         page = list(rows[start : start + _PAGE])
@@ -102,15 +115,20 @@ class Archive:
 
     def entries(self) -> Iterator[tuple[Part, str | int, str | int]]:
         """What goes into the ledger. It can be read once."""
-        yield from (("files", name, value) for name, value in self.header.files.items())
-        row = -1
-        for row, line in enumerate(self._lines):
+        row = 0
+        for line in self._lines:
+            if line.text.startswith('{"part":'):
+                entry = _read(_Entry, line)
+                yield entry.part, entry.name, entry.value
+                continue
             read = _read(_Row, line)
             yield "tasks", row, storable(read.task.model_dump(exclude_defaults=True))
             yield "ids", read.task.id or "", row
             yield "outcomes", row, read.outcome.model_dump_json(exclude_defaults=True)
-        if row + 1 != self._total:
-            raise InputError(f"{self._path} holds {row + 1} tasks, and should hold {self._total}.")
+            yield "marks", row, mark_of(read.outcome.run, read.outcome.status)
+            row += 1
+        if row != self._total:
+            raise InputError(f"{self._path} holds {row} tasks, and should hold {self._total}.")
 
 
 def _parsed(line: Line) -> Any:

@@ -10,9 +10,10 @@ from reflexq.backend import Backend
 from reflexq.batch_options import for_resumed_batch, given_options
 from reflexq.pipelines.checks.base import presentable
 from reflexq.pipelines.errors import InputError, ReflexqError
+from reflexq.pipelines.events import Event
 from reflexq.pipelines.gate import Decision
 from reflexq.pipelines.options import Options
-from reflexq.pipelines.records import Result
+from reflexq.pipelines.records import Result, Results
 from reflexq.pipelines.validation import storable, validate
 from reflexq.rechecking import CHECKS, line_up
 from reflexq.removal import put_away
@@ -20,6 +21,7 @@ from reflexq.spool import Tasks
 from reflexq.workers.connection import explaining_redis
 from reflexq.workers.reopening import reopen_to_retry
 from reflexq.workers.status import UNATTENDED, BatchStatus
+from reflexq.workers.stories import read_events
 
 _PAGE = 500
 
@@ -44,6 +46,9 @@ class Batch:
 
     def __repr__(self) -> str:
         return f"Batch({self.id!r})"
+
+    def _repr_html_(self) -> str:
+        return self.status()._repr_html_()
 
     @explaining_redis()
     def status(self) -> BatchStatus:
@@ -77,7 +82,7 @@ class Batch:
 
     def results(self) -> list[Result]:
         """One result for each task, in input order, as things stand. It does not wait."""
-        return list(self.iter_results())
+        return Results(self.iter_results())
 
     def iter_results(self) -> Iterator[Result]:
         """`results`, a few at a time, for batches that are too large to hold."""
@@ -91,11 +96,17 @@ class Batch:
         return ledger.results(self.id, [ledger.row_of(self.id, str(task_id))])[0]
 
     @explaining_redis()
+    def events(self, task_id: str | int) -> list[Event]:
+        """One task's story so far, in order, as `reflexq show` and the dashboard tell it."""
+        row = self._backend.ledger.row_of(self.id, str(task_id))
+        return read_events(self._backend.redis, self.id, row)
+
+    @explaining_redis()
     def waiting(self) -> list[Result]:
         """The tasks that wait for a person, oldest first. The person decides on each `answer`."""
         rows = self._backend.ledger.waiting_rows(self.id)
         pages = (self._results(rows[start : start + _PAGE]) for start in range(0, len(rows), _PAGE))
-        return [result for page in pages for result in page if result.status == "waiting"]
+        return Results(result for page in pages for result in page if result.status == "waiting")
 
     def approve(self, task: Reviewed, comment: str = "") -> None:
         """Pass a waiting task's answer, whatever the checks said."""

@@ -1,6 +1,9 @@
 """Every model call goes through here: to its endpoint, in its turn, and within the budgets."""
 
+import json
+import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from math import ceil
 from typing import Any
 
@@ -12,8 +15,10 @@ from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Reply
 from reflexq.pipelines.sizes import prompt_tokens, reply_limit
 from reflexq.workers.connection import run_script
+from reflexq.workers.counters import of_call
 from reflexq.workers.leases import Lease
 from reflexq.workers.spending import budget_fields, counts_of
+from reflexq.workers.tracing import traced_call
 from reflexq.workers.turns import LATER, Turn
 
 Finder = Callable[[str], Endpoint]
@@ -24,12 +29,19 @@ def call_for_step(lease: Lease, find: Finder, request: Mapping[str, Any]) -> Rep
     """The call ends, and is counted, when its reply is recorded or its lease is given back."""
     endpoint, sent, turn = _prepared(lease.options, find, request)
     turn.wait(lease.address.batch, lease.permit)
+    started = time.monotonic()
     try:
-        reply = endpoint.complete(sent, lease.options.call_timeout)
+        reply = traced_call(
+            endpoint, sent, partial(endpoint.complete, sent, lease.options.call_timeout)
+        )
     except PushedBack as error:
         lease.pushed_back(_milliseconds(error))
         raise
-    return _priced(reply, request, lease.options)
+    reply = _priced(reply, request, lease.options)
+    lease.counts = of_call(
+        request["model"], lease.address.step.name, reply, time.monotonic() - started
+    )
+    return reply
 
 
 def call_alone(redis: Redis, options: Options, find: Finder, request: Mapping[str, Any]) -> Reply:
@@ -47,10 +59,12 @@ def call_alone(redis: Redis, options: Options, find: Finder, request: Mapping[st
         return answer
 
     turn.wait("", ask)
+    started = time.monotonic()
     ending: tuple[str | int, ...] = ("failed",)
     try:
         reply = _priced(endpoint.complete(sent, options.call_timeout), request, options)
-        ending = ("answered", *counts_of(reply))
+        counts = of_call(request["model"], "none", reply, time.monotonic() - started)
+        ending = ("answered", json.dumps(counts), *counts_of(reply))
     except PushedBack as error:
         ending = ("pushed back", _milliseconds(error))
         raise

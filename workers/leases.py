@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -15,9 +15,12 @@ from reflexq.pipelines.errors import Interrupted, PushedBack, Unavailable
 from reflexq.pipelines.loop import Step, StepName, Stop, next_step
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Reply, Run
+from reflexq.pipelines.sent import keeping_quoted
 from reflexq.pipelines.task import Task
 from reflexq.workers.connection import flattened, run_script
+from reflexq.workers.counters import METRICS, of_ending
 from reflexq.workers.ledger import batch_key, gate_milliseconds, step_name
+from reflexq.workers.marks import mark_of
 from reflexq.workers.spending import counts_of
 from reflexq.workers.status import tallies
 
@@ -67,6 +70,17 @@ class Failures(NamedTuple):
 
 
 @dataclass
+class Report:
+    """How a step went, for Flower and traces. It quotes nothing of the task's."""
+
+    outcome: str = "given back"
+    failure: str | None = None
+    """The kind of error that stopped it."""
+    ending: Stop | None = None
+    """How its task ended, if this step ended it."""
+
+
+@dataclass
 class Lease:
     """The sole right to run one step, with what the step needs. Also the step's journal."""
 
@@ -81,7 +95,12 @@ class Lease:
     journal: dict[str, str]
     strikes: int
     """How often a worker has died or frozen with this step in hand."""
+    began: int
+    """When its run took its first step, in milliseconds."""
     seconds: float
+    report: Report = field(default_factory=Report)
+    counts: dict[str, int] = field(default_factory=dict)
+    """What the latest call adds to the metrics, once its reply is recorded."""
     _notes: dict[str, str] = field(default_factory=dict)
     _failures: Failures | None = None
 
@@ -91,7 +110,10 @@ class Lease:
 
     def record(self, key: str, reply: Reply) -> None:
         call, stored = f"reply:{key}", reply.model_dump_json(exclude_defaults=True)
-        if not self._run("record", call, *counts_of(reply), *self._with_notes(call, stored)):
+        counts, self.counts = json.dumps(self.counts), {}
+        if not self._run(
+            "record", call, counts, *counts_of(reply), *self._with_notes(call, stored)
+        ):
             raise LeaseLost
 
     def kept(self, key: str) -> str | None:
@@ -116,20 +138,33 @@ class Lease:
         """Keep something that went into a prompt. It is stored together with the reply."""
         self._notes[key] = text
 
-    def commit(self, run: Run, increments: Iterable[Increment] = ()) -> list[Address]:
+    def commit(
+        self, run: Run, increments: Sequence[Increment] = (), texts: Mapping[str, str] = {}
+    ) -> list[Address]:
         """Store the run as the step leaves it. Returns the steps to publish next."""
+        run = keeping_quoted(self.run, run)
         following = next_step(self.task, run, self.options)
-        ending: tuple[str, str, str, str]
+        changes: dict[str, object] = {"increments": list(increments), "texts": texts}
         if isinstance(following, Stop):
             key = batch_key(self.address.batch)
-            increments = [*increments, *((key, tally) for tally in tallies(run, following))]
-            ending = ("", following.status, following.reason or "", run.error or "")
+            changes["increments"] = [
+                *increments,
+                *((key, tally) for tally in tallies(run, following)),
+                *((METRICS, count) for count in of_ending(run, following)),
+            ]
+            changes |= following._asdict() | {"mark": mark_of(run, following.status)}
+            changes |= {"fault": run.error} if run.error else {}
         else:
-            ending = (step_name(following), "", "", "")
-        record = run.model_dump_json(exclude_defaults=True)
-        patience = gate_milliseconds(self.options)
-        steps = self._run("commit", record, *ending, json.dumps(list(increments)), patience)
-        return [Address.read(*step) for step in steps]
+            changes["next_step"] = step_name(following)
+        record, patience = (
+            run.model_dump_json(exclude_defaults=True),
+            gate_milliseconds(self.options),
+        )
+        steps = self._run("commit", record, json.dumps(changes), patience)
+        if steps is not None:
+            self.report.outcome = _outcome(self.address.step, run)
+            self.report.ending = following if isinstance(following, Stop) else None
+        return [Address.read(*step) for step in steps or ()]
 
     def become_scout(self, signature: str) -> None:
         self._run("scout", signature)
@@ -161,6 +196,11 @@ class Lease:
         batch, row, _ = self.address
         with interrupting():
             return run_script(self.redis, script, batch, row, self.token, *args)
+
+
+def _outcome(step: Step, run: Run) -> str:
+    is_verdict = step.name in ("evaluator", "review") and not run.error
+    return f"the answer {'passed' if run.trials[-1].passed else 'failed'}" if is_verdict else "done"
 
 
 class Leases:
@@ -212,6 +252,7 @@ class Leases:
         run: str,
         journal: list[str],
         strikes: int,
+        began: int,
     ) -> Lease:
         parsed = _parse_options(options)
         return Lease(
@@ -224,5 +265,6 @@ class Leases:
             Run.model_validate_json(run),
             dict(zip(journal[::2], journal[1::2], strict=True)),
             strikes,
+            began,
             self.seconds,
         )

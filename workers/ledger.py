@@ -110,12 +110,16 @@ class Ledger:
         return list(self._redis.zrevrange("reflexq:batches", 0, count - 1))
 
     def batches_where(self, field: Literal["state", "cause"], *values: str) -> list[str]:
+        return [batch for batch, stored in self.field_of_each(field).items() if stored in values]
+
+    def field_of_each(self, field: Literal["state", "cause"]) -> dict[str, str]:
         batches = self._redis.zrange("reflexq:batches", 0, -1)
         with self._redis.pipeline(transaction=False) as pipeline:
             for batch in batches:
                 pipeline.hget(batch_key(batch), field)
-            found = zip(batches, pipeline.execute(), strict=True)
-        return [batch for batch, stored in found if stored in values]
+            return {
+                b: stored for b, stored in zip(batches, pipeline.execute(), strict=True) if stored
+            }
 
     def used_today(self) -> Usage:
         """By every call through this ledger, since 00:00 UTC."""
@@ -163,6 +167,9 @@ class Ledger:
         return [int(row) if place >= int(since or 0) else None for place, (row, since) in places]
 
     def results(self, batch: str, rows: Sequence[int]) -> list[Result]:
+        return [result for _, _, result in self.runs(batch, rows)]
+
+    def runs(self, batch: str, rows: Sequence[int]) -> list[tuple[Task, Run, Result]]:
         with self._redis.pipeline() as snapshot:
             snapshot.hmget(batch_key(batch), "state", "options")
             snapshot.hmget(batch_key(batch, "tasks"), list(rows))
@@ -187,11 +194,11 @@ class Ledger:
 
 def _result(
     options: Options, task_json: str, ended: str | None, active: dict[str, str], unfinished: Stop
-) -> Result:
+) -> tuple[Task, Run, Result]:
     task = Task.model_validate_json(task_json)
     if ended is None:
         run = Run.model_validate_json(active.get("record", "{}"))
-        return result_of(task, run, unfinished, usage_in(active), options)
+        return task, run, result_of(task, run, unfinished, usage_in(active), options)
     outcome = Outcome.model_validate_json(ended)
     stop = Stop(outcome.status, outcome.reason)
-    return result_of(task, outcome.run, stop, usage_in(outcome.usage), options)
+    return task, outcome.run, result_of(task, outcome.run, stop, usage_in(outcome.usage), options)

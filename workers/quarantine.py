@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection
 from reflexq.pipelines.errors import TaskFault
 from reflexq.pipelines.plugins import load_plugins
 from reflexq.workers.connection import WORKER_PATIENCE_SECONDS, connect
-from reflexq.workers.leases import Address, Lease
+from reflexq.workers.leases import Address, Lease, Report
 from reflexq.workers.settings import Settings
 
 SUSPECT_AT = 2
@@ -40,10 +40,11 @@ def run_apart(work: Work, lease: Lease, settings: Settings) -> list[Address]:
         lease.defer(0.5)
         return []
     try:
-        following, code = _run(work, lease, settings)
+        said, code = _run(work, lease, settings)
     finally:
         _places.release()
-    if following is not None:
+    if said:
+        following, lease.report = said
         return following
     deaths = int(lease.kept("deaths") or 0) + 1
     if deaths >= _DEATHS:
@@ -54,7 +55,9 @@ def run_apart(work: Work, lease: Lease, settings: Settings) -> list[Address]:
     return []
 
 
-def _run(work: Work, lease: Lease, settings: Settings) -> tuple[list[Address] | None, int]:
+def _run(
+    work: Work, lease: Lease, settings: Settings
+) -> tuple[tuple[list[Address], Report] | None, int]:
     reader, writer = _processes.Pipe(duplex=False)
     state = {name: value for name, value in vars(lease).items() if name != "redis"}
     child = _processes.Process(target=_in_child, args=(work, state, settings, writer))
@@ -75,9 +78,11 @@ def _in_child(work: Work, state: dict[str, object], settings: Settings, out: Con
     try:
         load_plugins(settings.plugins)
         redis = connect(settings.ledger_url, patience=WORKER_PATIENCE_SECONDS)
-        following = work(Lease(redis, **state), settings)  # type: ignore[arg-type]
-    except Exception:
-        out.send([])  # It is no crash, and repair will bring the step back.
+        lease = Lease(redis, **state)  # type: ignore[arg-type]
+        following = work(lease, settings)
+    except Exception as error:
+        # It is no crash, and repair will bring the step back.
+        out.send(([], Report(failure=type(error).__name__)))
         raise
     # The parent reads only after the exit, so this must fit the pipe. Repair publishes the rest.
-    out.send(following[:16])
+    out.send((following[:16], lease.report))

@@ -13,6 +13,7 @@ from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Run
 from reflexq.workers.connection import flattened, run_script
 from reflexq.workers.ledger import Ledger, Outcome, batch_key, step_name
+from reflexq.workers.marks import mark_of
 from reflexq.workers.status import tallies
 
 _PAGE = 500
@@ -82,6 +83,7 @@ def _change(row: int, stored: str, plan: Plan) -> dict[str, object] | None:
     return {
         "row": str(row),
         "seen": hashlib.sha1(stored.encode(), usedforsecurity=False).hexdigest(),
+        "mark": mark_of(run, "pending"),
         "tallies": list(tallies(ended.run, Stop(ended.status, ended.reason))),
         "fields": [str(part) for part in flattened({**fields, **ended.usage})],
     }

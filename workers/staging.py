@@ -13,7 +13,7 @@ from redis.exceptions import OutOfMemoryError
 from reflexq.pipelines.errors import InputError, Unavailable
 from reflexq.workers.connection import flattened, run_script
 
-Part = Literal["tasks", "ids", "files", "outcomes"]
+Part = Literal["tasks", "ids", "files", "outcomes", "texts", "marks"]
 
 _MOST_FIELDS, _MOST_CHARS = 2000, 4 * 2**20
 # What a client that died while staging leaves behind clears itself.

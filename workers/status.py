@@ -8,7 +8,9 @@ from typing import Literal, Self
 from reflexq.memory.effect import Experiment
 from reflexq.pipelines.loop import Stop
 from reflexq.pipelines.options import Options
+from reflexq.pipelines.prices import in_dollars
 from reflexq.pipelines.records import Record, Run, Usage
+from reflexq.pipelines.tables import html_table
 from reflexq.workers.spending import usage_in
 
 RECALL_FIELDS = {count: f"recall:{count}" for count in Experiment.model_fields}
@@ -37,7 +39,8 @@ def tallies(run: Run, stop: Stop) -> Iterator[str]:
     """The counters that a finished task raises by one."""
     yield stop.status
     if stop.status == "passed":
-        number, trial = next(one for one in enumerate(run.trials, 1) if one[1].passed)
+        number = run.passed_in or len(run.trials)
+        trial = run.trials[number - 1]
         review = trial.review
         is_overruled = review and (review.decision == "edited" or not review.checks_passed)
         yield "passed_at_gate" if is_overruled else f"passed:{number}"
@@ -118,6 +121,20 @@ class BatchStatus(Record):
     def settled(self) -> bool:
         """Nothing more will happen unless someone resumes the batch."""
         return self.state != "running" and not self.in_flight
+
+    def _repr_html_(self) -> str:
+        cells = {
+            "State": self.state,
+            "Done": f"{self.done:,} of {self.total:,}",
+            **{f"Passed in trial {n}": count for n, count in enumerate(self.passed_by_trial, 1)},
+            "Failed": self.failed,
+            "In error": self.error,
+            "Tokens": f"{self.usage.tokens:,}",
+            "Cost": None if self.usage.cost is None else in_dollars(self.usage.cost),
+        }
+        return html_table(
+            list(cells), [list(cells.values())], f"Batch {self.id}. {self.reason or ''}"
+        )
 
     @classmethod
     def read(cls, batch: str, fields: Mapping[str, str], in_flight: int, waiting: int) -> Self:

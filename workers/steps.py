@@ -1,49 +1,36 @@
-"""Runs one step under its lease: the role's work, with memory and the model wired in."""
+"""Claims a step, has its work done, and deals with each way in which that can go wrong."""
 
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
 
 from redis import Redis, RedisError
 
-from reflexq.memory.withholding import Recall
-from reflexq.pipelines import roles
-from reflexq.pipelines.calls import Send
-from reflexq.pipelines.context import Context, Host
 from reflexq.pipelines.errors import (
     Blocked,
     Interrupted,
     Misconfigured,
     TaskFault,
-    TooLong,
     Unavailable,
 )
-from reflexq.pipelines.gate import Decision, default_decision
-from reflexq.pipelines.loop import Step, after_fault, next_step
-from reflexq.pipelines.records import Reply, Role, Run
-from reflexq.pipelines.shedding import Shed
-from reflexq.workers.blame import complete_or_blame
-from reflexq.workers.calling import call_for_step
-from reflexq.workers.files import discard_unused, locate
+from reflexq.pipelines.loop import after_fault
+from reflexq.workers.files import discard_unused
 from reflexq.workers.headroom import watch_room
 from reflexq.workers.leases import Address, Halted, Lease, LeaseLost, Leases
 from reflexq.workers.ledger import Ledger
+from reflexq.workers.logs import log_as_json, logging_ids
 from reflexq.workers.outages import wait_before_retry
-from reflexq.workers.pairing import endpoint_for
 from reflexq.workers.quarantine import SUSPECT_AT, run_apart
 from reflexq.workers.settings import Settings
 from reflexq.workers.sharing import Sharing
-from reflexq.workers.slots import take_slot
 from reflexq.workers.status import PauseCause
+from reflexq.workers.tracing import trace_id, tracer, tracing_step
+from reflexq.workers.work import Work
 
 log = logging.getLogger(__name__)
 
-Value = TypeVar("Value")
-
 _SWEEP_EVERY_SECONDS = 3600
-_APART = Recall(error="It ran apart, after its worker had died twice.")
 
 
 class Steps:
@@ -51,14 +38,20 @@ class Steps:
         self.redis = redis
         self.leases = Leases(redis, settings.lease_seconds)
         self.sharing = Sharing(redis, settings)
+        self._work = Work(self.sharing, settings, is_apart)
         self._settings = settings
         self._is_apart = is_apart
         self._next_sweep = 0.0
 
-    def perform(self, address: Address) -> list[Address]:
+    def perform(
+        self, address: Address, on_claim: Callable[[Lease], None] = lambda lease: None
+    ) -> list[Address]:
         """Run the step if it is still wanted. Returns the steps to publish next."""
         with self.leases.claim(address) as lease:
-            return self.settle(lease) if lease else []
+            if lease is None:
+                return []
+            on_claim(lease)
+            return self.settle(lease)
 
     def tend(self) -> None:
         """Call this every second."""
@@ -69,172 +62,54 @@ class Steps:
 
     def settle(self, lease: Lease) -> list[Address]:
         """Do the step, or give its lease back."""
+        is_suspect = lease.strikes >= SUSPECT_AT and not self._is_apart
+        (batch, _, step), trace = lease.address, f"{trace_id(lease):032x}"
+        with logging_ids(
+            batch=batch, task=lease.task.id, step=step.name, trial=step.trial, trace_id=trace
+        ):
+            if not is_suspect:
+                with tracing_step(lease):
+                    return self._guarded(lease, self._work_or_wait)
+            return self._guarded(lease, partial(run_apart, _settle_apart, settings=self._settings))
+
+    def _guarded(self, lease: Lease, work: Callable[[Lease], list[Address]]) -> list[Address]:
         address = lease.address
         try:
-            if lease.strikes >= SUSPECT_AT and not self._is_apart:
-                return run_apart(_settle_apart, lease, self._settings)
-            return self._work_or_wait(lease)
+            return work(lease)
         except TaskFault as error:
-            log.warning("%s: %s", address, error)
+            _report(lease, error)
             return lease.commit(after_fault(lease.run, address.step, str(error), lease.options))
         except Blocked as error:
-            log.warning("%s: pausing the batch. %s", address, error)
+            _report(lease, error, "Pausing the batch. ")
             cause: PauseCause = "options" if isinstance(error, Misconfigured) else "service"
             Ledger(self.redis).pause(address.batch, str(error), cause)
             lease.defer(0)
         except Halted:
             lease.defer(0)
-        except LeaseLost:
-            log.warning("%s: the lease ran out, and another worker has the step.", address)
+        except LeaseLost as error:
+            _report(lease, error, "The lease ran out, and another worker has the step.")
         except (Interrupted, RedisError) as error:
-            log.warning("%s: %s", address, error)
+            _report(lease, error)
             lease.defer(1)
         return []
 
     def _work_or_wait(self, lease: Lease) -> list[Address]:
-        work = {
-            "actor": self._act,
-            "evaluator": self._evaluate,
-            "review": self._review,
-            "reflector": self._reflect,
-            "hidden_check": self._check_hidden,
-            "recheck": self._recheck,
-        }[lease.address.step.name]
         try:
-            return work(lease)
+            return self._work.do(lease)
         except Unavailable as error:
-            log.warning("%s: %s", lease.address, error)
+            _report(lease, error)
             lease.defer(wait_before_retry(error, lease.failing(error), lease.options))
             return []
-        except (Interrupted, Blocked, TaskFault, RedisError):
-            raise
-        except Exception as error:
-            raise _as_fault(lease, error) from error
-
-    def _act(self, lease: Lease) -> list[Address]:
-        # A reply that is replayed must be credited to the lessons that it was bought with.
-        if noted := lease.journal.get("recall"):
-            recall = Recall.model_validate_json(noted)
-        elif self._is_apart:
-            # Each process would load an embedder of its own.
-            recall = _APART if lease.options.recalls else Recall()
-        else:
-            recall = self.sharing.recall(lease)
-            if (instead := self.sharing.scout(lease, recall)) is not None:
-                return instead
-            lease.note("recall", recall.model_dump_json(exclude_defaults=True))
-        context, trial = self._fitted(lease, "actor", roles.act, recall)
-        trial = trial if context.shed else recall.noted_on(trial)
-        return lease.commit(context.settled(lease.run.with_trial(trial)))
-
-    def _evaluate(self, lease: Lease) -> list[Address]:
-        context = self._context(lease, "evaluator")
-        run = context.settled(_in_role(lease, roles.evaluate, context))
-        # A person may yet overturn the verdict, so memory waits for theirs.
-        is_gated = next_step(lease.task, run, lease.options) == Step("review", context.trial)
-        return lease.commit(run, [] if is_gated else self.sharing.checked(lease, run, run))
-
-    def _review(self, lease: Lease) -> list[Address]:
-        said = lease.journal.get("decision")
-        decision = Decision.model_validate_json(said) if said else default_decision(lease.options)
-        run = roles.review(self._context(lease, "evaluator"), decision)
-        # A trial that was reflected on before it came to the gate has already given its evidence.
-        is_owed = lease.run.trials[-1].reflection is None
-        tried = run.replacing(trials=run.trials[: len(lease.run.trials)]) if is_owed else None
-        return lease.commit(run, self.sharing.checked(lease, run, tried))
-
-    def _reflect(self, lease: Lease) -> list[Address]:
-        try:
-            context, reflection = self._fitted(lease, "reflector", roles.reflect, Recall())
-        except TooLong:
-            # The next trial still has the check's feedback.
-            return lease.commit(lease.run.amending(reflection=""))
-        # Shared before the commit, so that no lesson is lost. A replay writes the same ones again.
-        learned, evidence = self.sharing.reflected(lease, reflection.lessons)
-        run = lease.run.amending(reflection=reflection.text, learned=learned)
-        return lease.commit(context.settled(run), evidence)
-
-    def _check_hidden(self, lease: Lease) -> list[Address]:
-        context = self._context(lease, "evaluator", lease.run.up_to_best())
-        return lease.commit(
-            lease.run.replacing(hidden_passed=_in_role(lease, roles.check_hidden, context))
-        )
-
-    def _recheck(self, lease: Lease) -> list[Address]:
-        context = self._context(lease, "evaluator")
-        return lease.commit(*self.sharing.rechecked(lease, _in_role(lease, roles.recheck, context)))
-
-    def _fitted(
-        self, lease: Lease, role: Role, work: Callable[[Context], Value], recall: Recall
-    ) -> tuple[Context, Value]:
-        """Starts the work again with less in its prompts, for as long as they are too long."""
-        send, shed = _remembering(self._sender(lease)), Shed(int(lease.kept("shed") or 0))
-        while True:
-            context = self._context(lease, role, send=send)
-            context.shed = shed
-            if not shed:
-                context.lessons, context.examples = recall.lessons, recall.examples
-            try:
-                return context, _in_role(lease, work, context)
-            except TooLong:
-                if shed == max(Shed):
-                    raise
-            shed = Shed(shed + 1)
-            lease.keep("shed", str(shed))
-
-    def _context(
-        self, lease: Lease, role: Role, run: Run | None = None, send: Send | None = None
-    ) -> Context:
-        batch, row, step = lease.address
-        host = Host(
-            send=send or self._sender(lease),
-            journal=lease,
-            take_slot=partial(take_slot, lease),
-            locate=partial(locate, lease, self._settings.files),
-            step=f"{batch} {lease.created} {row} {step.name} {step.trial} {lease.run.retries}",
-            allow_unsandboxed=self._settings.allow_unsandboxed,
-        )
-        return Context(lease.task, lease.options, run or lease.run, role, host)
-
-    def _sender(self, lease: Lease) -> Send:
-        find = partial(endpoint_for, self._settings, lease.address.batch, lease.options)
-        return partial(complete_or_blame, lease, partial(call_for_step, lease, find))
 
 
 def _settle_apart(lease: Lease, settings: Settings) -> list[Address]:
-    return Steps(lease.redis, settings, is_apart=True).settle(lease)
+    log_as_json()
+    following = Steps(lease.redis, settings, is_apart=True).settle(lease)
+    if spans := tracer():
+        spans.flush()
+    return following
 
 
-def _remembering(send: Send) -> Send:
-    """Shedding may leave a prompt as it was, and one that is too long need be sent only once."""
-    refused: list[tuple[Mapping[str, Any], TooLong]] = []
-
-    def send_if_new(request: Mapping[str, Any]) -> Reply:
-        for earlier, error in refused:
-            if earlier == request:
-                raise error
-        try:
-            return send(request)
-        except TooLong as error:
-            refused.append((request, error))
-            raise
-
-    return send_if_new
-
-
-def _in_role(lease: Lease, work: Callable[[Context], Value], context: Context) -> Value:
-    """A role runs users' code, which can raise anything: even an error from a Redis of its own."""
-    try:
-        return work(context)
-    except (Interrupted, Unavailable, Blocked, TaskFault):
-        raise
-    except BaseException as error:
-        raise _as_fault(lease, error) from error
-
-
-def _as_fault(lease: Lease, error: BaseException) -> TaskFault:
-    """Celery would drop the message, and repair would then bring the step back for ever."""
-    log.exception("%s failed.", lease.address)
-    return TaskFault(
-        f"The {lease.address.step.name} step failed with {type(error).__name__}: {error}"
-    )
+def _report(lease: Lease, error: Exception, remark: str = "") -> None:
+    lease.report.failure = type(error).__name__
+    log.warning("%s%s", remark, error)

@@ -67,24 +67,18 @@ def show(
     task_id: TaskId,
     as_json: JsonFlag = False,
 ) -> None:
-    """Tell one task's story: each trial's lessons, answer, feedback and reflection."""
+    """Tell one task's story: each trial's lessons, prompt, answer, verdict and reflection."""
     from reflexq.cli.story import story
-    from reflexq.memory.store import LessonStore
 
-    with opened_batch(batch_id) as (backend, batch):
-        result = batch.result(task_id)
-        prompt = backend.ledger.task(batch.id, backend.ledger.row_of(batch.id, task_id)).prompt
-        ids = [
-            lesson
-            for trial in result.trials
-            for lesson in (*trial.lessons, *trial.examples, *trial.withheld, *trial.learned)
-        ]
-        found = LessonStore(backend.redis, batch.status().namespace).get(ids)
-    lessons = {lesson.id: lesson.summary for lesson in found.values()}
+    with opened_batch(batch_id) as (_, batch):
+        # In this order, the result has every trial that the events speak of.
+        events, result = batch.events(task_id), batch.result(task_id)
     if as_json:
-        print_json({**result.model_dump(), "prompt": prompt, "lessons": lessons})
+        lessons = {event.lesson: event.text for event in events if event.lesson}
+        told = {"lessons": lessons, "events": [event.model_dump() for event in events]}
+        print_json({**result.model_dump(), "prompt": events[0].text, **told})
     else:
-        console.print(story(prompt, result, lessons))
+        console.print(story(result, events))
 
 
 @contextmanager

@@ -63,7 +63,7 @@ def test_a_cancelled_batch_is_archived_with_its_unfinished_runs(client, stack, t
     ("spoil", "said"),
     [
         (lambda data: data[: data.rindex(b'{"task"')], "holds 2 tasks, and should hold 3"),
-        (lambda data: data[:-20], "line 4: not valid JSON"),
+        (lambda data: data[:-20], "not valid JSON"),
         (lambda data: gzip.compress(data)[:-30], "damaged or cut short"),
         (lambda data: data.replace(b'archive": 1', b'archive": 2'), "has format 2"),
         (lambda data: data.replace(b'"state": "finished"', b'"state": "running"'), "damaged"),

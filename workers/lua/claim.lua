@@ -34,6 +34,7 @@ if redis.call('SISMEMBER', active, row) == 0 then
 end
 
 lease(run, token, duration)
+redis.call('HSETNX', run.key, 'began', now)
 return {
   redis.call('HGET', key, 'created'),
   redis.call('HGET', key, 'options'),
@@ -41,4 +42,5 @@ return {
   redis.call('HGET', run.key, 'record') or '{}',
   redis.call('HGETALL', run.journal),
   tonumber(redis.call('HGET', run.key, 'strikes')) or 0,
+  tonumber(redis.call('HGET', run.key, 'began')),
 }

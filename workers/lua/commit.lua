@@ -1,18 +1,22 @@
 -- Ends a step: stores the run's record and names its next step or, if there is none, its outcome.
--- Returns the steps that the caller must publish.
-local batch, row, token, record, next_step, status, reason, fault, increments, gate_timeout = unpack(ARGV)
+-- Returns the steps that the caller must publish, or nothing if it was too late.
+local batch, row, token, record, changes, gate_timeout = unpack(ARGV)
+changes = cjson.decode(changes)
+local next_step, fault = changes.next_step, changes.fault
 local run, key = run_of(batch, row), batch_key(batch)
 
-if not holds(run, token) then return {} end
+if not holds(run, token) then return end
 release(run)
-if state_of(batch) == 'cancelled' then return {} end
+if state_of(batch) == 'cancelled' then return end
 
-for _, increment in ipairs(cjson.decode(increments)) do
+for _, increment in ipairs(changes.increments) do
   local hash, field, amount = unpack(increment)
-  if redis.call('EXISTS', hash) == 1 and redis.call('HINCRBY', hash, field, amount or 1) < 0 then
+  local exists = hash == METRICS or redis.call('EXISTS', hash) == 1
+  if exists and redis.call('HINCRBY', hash, field, amount or 1) < 0 then
     redis.call('HSET', hash, field, 0)
   end
 end
+for mark, text in pairs(changes.texts) do redis.call('HSETNX', batch_key(batch, 'texts'), mark, text) end
 if redis.call('HEXISTS', run.key, 'failures') == 1 then
   forget_failures(run)
   redis.call('HDEL', key, 'trouble')
@@ -28,7 +32,7 @@ if parked then
   redis.call('HDEL', run.key, 'parked')
 end
 
-if next_step ~= '' then
+if next_step then
   redis.call('HSET', run.key, 'record', record, 'step', next_step)
   if string.match(next_step, '^review:') and parked ~= next_step then
     -- It waits for a person, and holds neither a worker nor a place in the window.
@@ -44,7 +48,7 @@ if next_step ~= '' then
   return {addressed(run)}
 end
 
-if fault ~= '' then
+if fault then
   -- Errors that differ only in their numbers, such as counts of tokens, are of one kind.
   local kind = redis.sha1hex((string.gsub(fault, '%d+', '')))
   local count = redis.call('HINCRBY', batch_key(batch, 'errors'), kind, 1)
@@ -58,7 +62,9 @@ for i, count in ipairs(redis.call('HMGET', run.key, unpack(USAGE))) do
   if count then table.insert(usage, '"' .. USAGE[i] .. '":' .. count) end
 end
 redis.call('HSET', batch_key(batch, 'outcomes'), row, string.format(
-  '{"status":"%s","reason":"%s","usage":{%s},"run":', status, reason, table.concat(usage, ',')) .. record .. '}')
+  '{"status":"%s","reason":"%s","usage":{%s},"run":',
+  changes.status, changes.reason, table.concat(usage, ',')) .. record .. '}')
+redis.call('SETRANGE', batch_key(batch, 'marks'), row * #changes.mark, changes.mark)
 redis.call('DEL', run.key)
 redis.call('RPUSH', batch_key(batch, 'finished'), row)
 

@@ -11,7 +11,7 @@ for _, row in ipairs(unfinished_rows(batch)) do
 end
 for _, part in ipairs({
   'tasks', 'ids', 'outcomes', 'finished', 'reopened', 'files', 'errors', 'active', 'leases',
-  'crowded-out', 'rechecks', 'waiting', 'aside', 'scouts',
+  'crowded-out', 'rechecks', 'waiting', 'aside', 'scouts', 'texts', 'marks',
 }) do
   redis.call('UNLINK', batch_key(batch, part))
 end

@@ -34,6 +34,10 @@ for _, name in ipairs(redis.call('ZRANGEBYSCORE', DUE, '-inf', now, 'LIMIT', 0, 
   elseif is_waiting(run) then
     publish_at(run, now + PATIENCE)
   else
+    local holder, queued = unpack(redis.call('HMGET', run.key, 'holder', 'queued'))
+    if holder or queued then
+      redis.call('HINCRBY', METRICS, queued and 'repairs|message_lost' or 'repairs|lease_expired', 1)
+    end
     publishing(run)
     table.insert(steps, addressed(run))
   end

@@ -4,6 +4,7 @@ local batch, row, token, cause, is_pushback = unpack(ARGV)
 local run, key = run_of(batch, row), batch_key(batch)
 if not holds(run, token) then return {0, 0, 0} end
 
+redis.call('HINCRBY', METRICS, is_pushback == '1' and 'outages|pushed_back' or 'outages|unavailable', 1)
 redis.call('HSET', key, 'trouble', cause)
 local calls = redis.call('HGET', key, 'calls') or '0'
 -- An endpoint that pushes back while it answers others is busy, and not down.

@@ -4,6 +4,7 @@ local DUE = 'reflexq:due'        -- every active run, by when it next needs look
 local SERVED = 'reflexq:served'  -- per queue, when the last message taken from it was published
 local ASLEEP = 'reflexq:asleep'  -- the paused batches that go on by themselves, by when to look
 local FULL = 'reflexq:full'      -- exists while Redis is short of memory
+local METRICS = 'reflexq:metrics'  -- counters.py describes its fields
 local PATIENCE = 5000            -- how long a published step is left alone
 
 -- A full Redis refuses a script only at its first write, and never refuses a deletion. After this,

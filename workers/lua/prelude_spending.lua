@@ -4,8 +4,11 @@ local USAGE = {'calls', 'input_tokens', 'output_tokens', 'priced_calls', 'nanodo
 local DAY = 86400000
 local TODAY = 'reflexq:day:' .. math.floor(now / DAY)
 
--- Adds a call to the day's totals, and to those of these hashes that exist. `cost` may be ''.
-local function spend(hashes, input, output, cost)
+-- Adds a call to the metrics, to the day's totals, and to those of these hashes that exist. `cost` may be ''.
+local function spend(hashes, counts, input, output, cost)
+  for field, count in pairs(cjson.decode(counts)) do
+    redis.call('HINCRBY', METRICS, field, string.format('%d', count))
+  end
   local amounts = cost == '' and {1, input, output} or {1, input, output, 1, cost}
   local function add_to(totals)
     for i, amount in ipairs(amounts) do redis.call('HINCRBY', totals, USAGE[i], amount) end

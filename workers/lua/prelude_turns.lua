@@ -5,6 +5,7 @@
 
 local LOOKAHEAD = 500   -- a call whose time is this near is let in, and told how long to wait
 local IN_LINE = 2000    -- how long a batch keeps its place in line without asking again
+local EVERY_GATE = 'reflexq:all'  -- for the metrics
 local MINUTE = 60000
 
 local function number_in(hash, field)
@@ -17,13 +18,13 @@ local function in_flight(gate)
 end
 
 local function in_flight_until(call, time)
-  for _, gate in ipairs({call.endpoint, call.model}) do
+  for _, gate in ipairs({call.endpoint, call.model, EVERY_GATE}) do
     redis.call('ZADD', gate .. ':calls', time, call.id)
   end
 end
 
 local function end_call(call)
-  for _, gate in ipairs({call.endpoint, call.model}) do redis.call('ZREM', gate .. ':calls', call.id) end
+  for _, gate in ipairs({call.endpoint, call.model, EVERY_GATE}) do redis.call('ZREM', gate .. ':calls', call.id) end
 end
 
 local function leave_line(gate, batch)

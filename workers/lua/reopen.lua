@@ -10,6 +10,7 @@ for _, one in ipairs(rows) do
   if outcome and redis.sha1hex(outcome) == one.seen then
     local run = run_of(batch, one.row)
     redis.call('HDEL', outcomes, one.row)
+    redis.call('SETRANGE', batch_key(batch, 'marks'), one.row * #one.mark, one.mark)
     redis.call('HSET', batch_key(batch, 'reopened'), one.row, redis.call('LLEN', batch_key(batch, 'finished')))
     for _, tally in ipairs(one.tallies) do redis.call('HINCRBY', key, tally, -1) end
     redis.call('HSET', run.key, unpack(one.fields))

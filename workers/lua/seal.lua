@@ -18,12 +18,13 @@ redis.call('HSET', key, 'state', 'paused', 'reason', 'It has not been started.',
   'total', sizes.tasks, 'admitted', 0, 'created', now, 'staging', staging)
 redis.call('HSET', key, unpack(ARGV, 4))
 if sizes.outcomes then -- It comes from an archive.
-  redis.call('HDEL', key, 'reason', 'cause')
+  local by_row, marks = batch_key(batch, 'marks'), {}
   for row = 0, sizes.tasks - 1 do
-    if not string.match(redis.call('HGET', batch_key(batch, 'outcomes'), row), '^{"status":"cancelled"') then
-      redis.call('RPUSH', batch_key(batch, 'finished'), row)
-    end
+    marks[row + 1] = redis.call('HGET', by_row, row)
+    if string.byte(marks[row + 1]) ~= 0 then redis.call('RPUSH', batch_key(batch, 'finished'), row) end
   end
+  redis.call('SET', by_row, table.concat(marks))
+  redis.call('HDEL', key, 'reason', 'cause')
 end
 redis.call('ZADD', 'reflexq:batches', redis.call('HGET', key, 'created'), batch)
 return 'sealed'

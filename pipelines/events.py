@@ -1,0 +1,183 @@
+"""One task's story, in order. The command, the page and the client all tell this one."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Literal
+
+from reflexq.pipelines.records import Opinion, Reason, Record, Result, Review, Trial
+from reflexq.pipelines.sent import Said
+from reflexq.pipelines.text import shorten
+
+Kind = Literal[
+    "task",
+    "recalled",
+    "withheld",
+    "note",
+    "prompt",
+    "thought",
+    "action",
+    "observation",
+    "answer",
+    "opinion",
+    "verdict",
+    "review",
+    "reflection",
+    "learned",
+    "workspace",
+    "hidden_check",
+    "error",
+    "result",
+]
+
+_STOPS: dict[str | None, str] = {
+    "max_trials": "it had used its trials",
+    "no_progress": "its score had stopped improving",
+    "repeated_answer": "it gave the same answer again",
+    "max_task_tokens": "it had used its tokens",
+    "max_task_seconds": "it had used its time",
+    "rejected": "a person rejected it",
+    "overturned": "a recheck overturned its pass",
+}
+_HALTS: dict[str | None, str] = {
+    "max_steps": "it had used its steps",
+    "circling": "it was going in circles",
+    "budget": "the task had used its budget",
+}
+_WEAK: dict[str | None, str] = {
+    None: "weakly",
+    "no_tests": "only by running",
+    "self_written_tests": "only by its own tests",
+    "critic": "only on its critic's word",
+    "timeout": "only because nobody reviewed it",
+}
+_REASONS = {
+    "task": "it comes from a similar task",
+    "failure": "it comes from the same failure",
+    "pinned": "it is pinned, and comes from a similar task",
+    "newest": "it is among the newest",
+    "random": "it was drawn at random",
+}
+
+
+class Event(Record):
+    """One thing that happened to a task. `title` is ours. The other texts may hold anything."""
+
+    kind: Kind
+    trial: int | None = None
+    """From 1, or None for the task as a whole."""
+    title: str
+    text: str = ""
+    passed: bool | None = None
+    """For a verdict, an opinion, the hidden check and the result."""
+    messages: list[Said] = []
+    """For a prompt: what was sent, short of any images."""
+    lesson: str | None = None
+    """The id of the lesson or example that `text` gives."""
+    why: str | None = None
+    """Why it was recalled."""
+
+
+def events_of(
+    prompt: str, result: Result, lessons: Mapping[str, str], sent: Mapping[int, list[Said]]
+) -> list[Event]:
+    """`lessons` gives each id's text, and `sent` each trial's prompt."""
+    events = [Event(kind="task", title="Task", text=prompt)]
+    for number, trial in enumerate(result.trials, 1):
+        parts = (
+            *_before(trial, lessons, sent.get(number)),
+            *_acting(trial),
+            *_after(trial, lessons),
+        )
+        events += [event.replacing(trial=number) for event in parts]
+    return [*events, *_ending(result)]
+
+
+def verdict_of(trial: Trial) -> str:
+    if trial.passed is None:
+        return "not checked yet"
+    if trial.passed:
+        return f"passed, but {_WEAK[trial.weak_reason]}" if trial.weak else "passed"
+    return f"failed, scoring {trial.score:.2f}" if trial.score else "failed"
+
+
+def opinion_of(opinion: Opinion) -> Event:
+    said = "abstained"
+    if opinion.score is not None:
+        said = f"{'passed' if opinion.passed else 'failed'}, {10 * opinion.score:.3g} out of 10"
+    text = f"{opinion.judge} {said}. {opinion.feedback}".strip()
+    return Event(kind="opinion", title="Judge", text=text, passed=opinion.passed)
+
+
+def _before(trial: Trial, lessons: Mapping[str, str], sent: list[Said] | None) -> Iterator[Event]:
+    if trial.recall_error:
+        yield Event(kind="note", title="No recall", text=trial.recall_error)
+    for title, ids in (("Recalled", trial.lessons), ("Example", trial.examples)):
+        for one in ids:
+            yield _lesson("recalled", title, one, lessons).replacing(why=_why(trial.why.get(one)))
+    for one in trial.withheld:
+        yield _lesson("withheld", "Withheld", one, lessons).replacing(why=_why(trial.why.get(one)))
+    if trial.shortened:
+        yield Event(kind="note", title="Shortened", text="The prompt was too long for the model.")
+    if sent:
+        text = "\n\n".join(f"[{said.role}]\n{said.content}" for said in sent)
+        yield Event(kind="prompt", title="Prompt as sent", text=text, messages=sent)
+
+
+def _acting(trial: Trial) -> Iterator[Event]:
+    for action in trial.actions:
+        if action.thought:
+            yield Event(kind="thought", title="Thought", text=action.thought)
+        yield Event(kind="action", title="Action", text=f"{action.tool} {action.input}")
+        yield Event(kind="observation", title="Observation", text=action.observation)
+    if trial.halted:
+        yield Event(kind="note", title="Halted", text=_HALTS[trial.halted])
+    title = "Refusal" if trial.refused else "Answer, cut off" if trial.cut_off else "Answer"
+    yield Event(kind="answer", title=title, text=trial.answer)
+
+
+def _after(trial: Trial, lessons: Mapping[str, str]) -> Iterator[Event]:
+    yield from map(opinion_of, trial.opinions)
+    if trial.review:
+        yield Event(kind="review", title="At the gate", text=_review(trial.review))
+    if trial.overturned:
+        yield Event(kind="note", title="Recheck", text="It overturned the first verdict.")
+    if trial.passed is not None:
+        title = verdict_of(trial).capitalize()
+        yield Event(kind="verdict", title=title, text=trial.feedback or "", passed=trial.passed)
+    if trial.reflection:
+        yield Event(kind="reflection", title="Reflection", text=trial.reflection)
+    yield from (_lesson("learned", "Shared", one, lessons) for one in trial.learned)
+
+
+def _ending(result: Result) -> Iterator[Event]:
+    for key, entry in result.workspace.items():
+        latest = shorten(json.dumps(entry.versions[-1].value, ensure_ascii=False), 500)
+        text = f"{key} (version {len(entry.versions)}) = {latest}"
+        yield Event(kind="workspace", title="Workspace", text=text)
+    if result.hidden_passed is not None or result.hidden_error:
+        said = {True: "passed", False: "failed", None: f"no verdict. {result.hidden_error}"}
+        passed = result.hidden_passed
+        yield Event(kind="hidden_check", title="Hidden check", text=said[passed], passed=passed)
+    if result.error:
+        yield Event(kind="error", title="Error", text=result.error)
+    if result.status not in ("pending", "waiting"):
+        because = f", as {_STOPS[result.stop_reason]}" if result.stop_reason in _STOPS else ""
+        passed = {"passed": True, "failed": False}.get(result.status)
+        yield Event(kind="result", title="Result", text=f"{result.status}{because}", passed=passed)
+
+
+def _lesson(kind: Kind, title: str, lesson: str, lessons: Mapping[str, str]) -> Event:
+    text = lessons.get(lesson, f"{lesson}, which has since been deleted")
+    return Event(kind=kind, title=title, text=text, lesson=lesson)
+
+
+def _why(reason: Reason | None) -> str | None:
+    if reason is None:
+        return None
+    near = "" if reason.similarity is None else f" (similarity {reason.similarity:.2f})"
+    return f"{_REASONS[reason.by]}{near}"
+
+
+def _review(review: Review) -> str:
+    how = f"{review.decision}{' when the time ran out' if review.timed_out else ''}"
+    return f"{how}. {review.comment}" if review.comment else how

@@ -1,0 +1,41 @@
+"""Eight characters for each task that has ended, so that a whole batch is read in one go.
+
+They are its status, the trial that passed, and the kind of its first failure. A row that has not
+ended has NULs.
+"""
+
+import hashlib
+import re
+
+from reflexq.pipelines.records import Run, Status
+
+WIDTH = 8
+NO_FAILURE = "-" * (WIDTH - 2)
+LAST_TRIAL = 70
+"""A later one has the same mark."""
+
+_PARTICULARS = re.compile(r"""\d+(?:[.,]\d+)*|"[^"\n]*"|“[^”\n]*”|`[^`\n]*`|(?<!\w)'[^'\n]*'""")
+
+
+def mark_of(run: Run, status: Status) -> str:
+    if status not in ("passed", "failed", "error"):
+        return "\0" * WIDTH
+    failure = first_failure(run)
+    kind = NO_FAILURE if failure is None else _kind_of(failure)
+    return f"{status[0]}{trial_mark((status == 'passed' and run.passed_in) or 0)}{kind}"
+
+
+def trial_mark(trial: int) -> str:
+    return chr(ord("0") + min(trial, LAST_TRIAL))
+
+
+def first_failure(run: Run) -> str | None:
+    """Of a task in error, the error."""
+    failures = (trial.feedback or "" for trial in run.trials if trial.passed is False)
+    return run.error or next(failures, None)
+
+
+def _kind_of(failure: str) -> str:
+    """Failures that open alike but for their numbers and quotations are of one kind."""
+    opening = " ".join(_PARTICULARS.sub("_", failure[:1000]).split())[:60]
+    return hashlib.sha256(opening.encode(errors="replace")).hexdigest()[: len(NO_FAILURE)]
