@@ -146,6 +146,7 @@ class Spool:
             [first] = self._database.execute(query, (task.id,)).fetchone()
             raise InputError(f'the id "{task.id}" is already used by {first}.') from None
         whole = self._options.completed(task)
+        strategy_of(self._options).check_task(whole)
         if not self.total and self._options.templates:
             rehearse(whole, self._options)
         self._hash.update(stored.encode() + b"\n")

@@ -23,6 +23,9 @@ class Strategy:
     draws_lessons: ClassVar[bool] = True
     """Whether `reflect` gives lessons, and so is worth a call after the last trial."""
 
+    def check_task(self, task: Task) -> None:
+        """At submission. Raises `InputError` for a task that it could never run."""
+
     def prompt(self, context: Context) -> list[Message]:
         return actor_prompt(context)
 

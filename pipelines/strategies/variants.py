@@ -7,7 +7,7 @@ from reflexq.pipelines.briefs import actor_prompt
 from reflexq.pipelines.checks.critic import CriticCheck
 from reflexq.pipelines.checks.rubric import RubricCheck
 from reflexq.pipelines.context import Context
-from reflexq.pipelines.errors import TaskFault
+from reflexq.pipelines.errors import InputError
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.prompts import Message
 from reflexq.pipelines.strategies.base import Strategy
@@ -71,10 +71,12 @@ class Given(Strategy):
 
     defaults: ClassVar[Mapping[str, Any]] = {"max_trials": 1, "memory": "own"}
 
+    def check_task(self, task: Task) -> None:
+        if not isinstance(task.workspace.get("answer"), str):
+            raise InputError('the strategy "given" needs text under "answer" in its workspace.')
+
     def act(self, context: Context) -> str:
-        if not isinstance(answer := context.workspace.get("answer"), str):
-            raise TaskFault('The task\'s workspace has no text under "answer".')
-        return answer
+        return str(context.workspace["answer"])
 
     def reflects(self, task: Task) -> bool:
         return False

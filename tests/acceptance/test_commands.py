@@ -106,18 +106,25 @@ def test_flags_override_the_config_file(tasks, tmp_path):
     assert [request.body[name] for name in ("temperature", "seed", "max_tokens")] == [0, 5, 9]
 
 
-def test_a_database_is_found_beside_the_config_and_losing_it_spoils_only_the_hidden_check(
-    tasks, out, tmp_path
-):
+def test_a_database_is_found_beside_the_config_and_is_not_needed_there_again(tasks, out, tmp_path):
     config, database = tmp_path / "reflexq.toml", tmp_path / "shop.db"
     config.write_text('[hidden-check]\ntype = "sql"\ndatabase = "shop.db"\nreference = "SELECT 1"')
     with closing(sqlite3.connect(database)) as connection:
         connection.execute("CREATE TABLE sale (cents)")
     with ScriptedEndpoint(lambda _: database.unlink() or "100") as endpoint:
-        done = reflexq("run", tasks, "--out", out, "--config", config, *flags(endpoint, limit=1))
+        reflexq("run", tasks, "--out", out, "--config", config, *flags(endpoint, limit=1))
+    [row] = read_rows(out)
+    assert (row["status"], row["hidden_passed"], row["hidden_error"]) == ("passed", False, None)
+
+
+def test_a_broken_hidden_check_spoils_only_itself(stack, out, tmp_path):
+    broken = {"hidden_check": {"type": "mendable"}, "metadata": {"file": str(tmp_path / "lost")}}
+    tasks = write_rows(tmp_path / "tasks.jsonl", [charges(1)[0] | broken])
+    with ScriptedEndpoint("100") as endpoint:
+        done = reflexq("run", tasks, "--out", out, *flags(endpoint))
     [row] = read_rows(out)
     assert (row["status"], row["error"], row["hidden_passed"]) == ("passed", None, None)
-    assert "shop.db" in row["hidden_error"]
+    assert "lost" in row["hidden_error"]
     assert "The hidden check gave no verdict on 1 task" in done.stdout
 
 
