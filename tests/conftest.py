@@ -31,7 +31,7 @@ def _isolated(tmp_path_factory):
     """No test sees the developer's keys, servers or lessons."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("OPENAI_", "REFLEXQ_", "FORCE_COLOR")):
+            if name.startswith(("OPENAI_", "ANTHROPIC_", "REFLEXQ_", "OTEL_", "FORCE_COLOR")):
                 patch.delenv(name)
         patch.setenv("REFLEXQ_HOME", str(tmp_path_factory.mktemp("home")))
         patch.setenv("REFLEXQ_PLUGINS", str(ROOT / "tests" / "loops" / "plugin.py"))

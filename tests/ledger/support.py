@@ -23,6 +23,8 @@ def work(lease, passes=True):
     name, run = lease.address.step.name, lease.run
     if name == "evaluator":
         return lease.commit(run.amending(passed=passes, score=float(passes)))
+    if name == "recheck":
+        return lease.commit(run)
     if name == "reflector":
         return lease.commit(run.amending(reflection="r"))
     return lease.commit(run.with_trial(Trial(answer="a")))

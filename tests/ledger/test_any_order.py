@@ -6,6 +6,8 @@ from contextlib import suppress
 import pytest
 
 from reflexq.workers.leases import LeaseLost, Leases
+from reflexq.workers.overview import Overview
+from reflexq.workers.reopening import begin_recheck, reopen_to_recheck, reopen_to_retry
 from tests.ledger.support import REPLY, let_time_pass, start, work
 
 TASKS, WINDOW = 12, 3
@@ -30,7 +32,7 @@ class Chaos:
                 self.held += [lease] if lease else []
 
     def buy(self, lease):
-        if lease.address.step.name != "evaluator" and not lease.journal:
+        if lease.address.step.name in ("actor", "reflector") and not lease.journal:
             self.bought += 1
             lease.journal["bought"] = "yes"
             with suppress(LeaseLost):
@@ -59,6 +61,15 @@ class Chaos:
     def pause(self):
         self.ledger.pause("b", "Chaos.", "request")
 
+    def retry(self):
+        reopen_to_retry(self.redis, "b", errors=True, failed=True)
+
+    def recheck(self):
+        self.pause()
+        let_time_pass(self.redis)
+        if begin_recheck(self.redis, "b", self.ledger.options("b"), {}):
+            reopen_to_recheck(self.redis, "b")
+
     def resume(self):
         window = {"concurrency": self.random.randint(1, WINDOW)}
         self.ledger.resume("b", self.ledger.options("b").model_copy(update=window))
@@ -83,3 +94,29 @@ def test_no_task_is_lost_or_doubled_and_no_recorded_reply_is_bought_again(redis,
     assert len(chaos.recorded) == len(set(chaos.recorded))
     assert status.usage.calls == chaos.bought
     assert redis.keys("reflexq:batch:b:run:*") == redis.zrange("reflexq:due", 0, -1) == []
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_totals_match_the_results_through_any_retries_and_rechecks(redis, seed):
+    chaos = Chaos(redis, seed)
+    weights = {"deliver": 24, "finish": 20, "repair": 4, "resume": 6, "pause": 2}
+    weights |= dict.fromkeys(["die_after_buying", "lose", "double", "retry", "recheck"], 1)
+    for action in chaos.random.choices(list(weights), list(weights.values()), k=600):
+        getattr(chaos, action)()
+    for _ in range(3000):
+        if redis.hget("reflexq:batch:b", "state") == "finished":
+            break
+        getattr(chaos, chaos.random.choice(["deliver", "finish"] * 5 + ["repair", "resume"]))()
+
+    status, results = chaos.ledger.status("b"), chaos.ledger.results("b", range(TASKS))
+    passed = [row for row, result in enumerate(results) if result.passed]
+    assert (status.state, status.passed, status.done) == ("finished", len(passed), TASKS)
+    assert (sum(status.passed_by_trial), Overview(redis, "b").rows("passed")) == (
+        len(passed),
+        passed,
+    )
+    ended = [row for row in chaos.ledger.finished_rows("b", 0, 10_000) if row is not None]
+    assert sorted(ended) == list(range(TASKS))
+    assert status.usage.calls == chaos.bought
+    assert len(chaos.recorded) == len(set(chaos.recorded))
+    assert redis.keys("reflexq:batch:b:run:*") == []

@@ -1,9 +1,10 @@
 import pytest
 
 from reflexq.pipelines.checks.critic import read_verdict
-from reflexq.pipelines.errors import TaskFault
+from reflexq.pipelines.errors import InputError, TaskFault
 from reflexq.pipelines.text import is_chinese
-from tests.loops.support import Script, play, scored
+from reflexq.spool import Spool
+from tests.loops.support import Script, play, scored, settled
 
 SIX = {"type": "match", "answer": 6}
 COMPUTE = "Action: python\nInput: 2 * 3"
@@ -136,3 +137,8 @@ def test_a_task_is_chinese_if_it_is_written_in_chinese(text, chinese):
 )
 def test_a_critic_passes_a_draft_only_by_saying_so_plainly(conclusion, verdict):
     assert read_verdict(conclusion) is verdict
+
+
+def test_a_task_without_the_answer_that_its_strategy_needs_is_refused():
+    with pytest.raises(InputError, match='task 1: the strategy "given" needs text'):
+        Spool([{"prompt": "Add.", "expected": 1}], settled(strategy="given"))
