@@ -75,6 +75,9 @@ services:
   beat:
     <<: *after-stores
     command: reflexq serve beat
+    # It calls the model to consolidate. Mount here any folder that a schedule reads or writes.
+    environment: *model-environment
+    volumes: [beat:/data]
     healthcheck:
       <<: *health
       test: [CMD-SHELL, "find /data/run/beat.alive -mmin -1 | grep -q ."]
@@ -95,3 +98,4 @@ volumes:
   redis:
   chroma:
   embedder:
+  beat:

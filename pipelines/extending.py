@@ -1,7 +1,7 @@
-"""The decorators with which users add a check, a tool, a strategy or an image loader."""
+"""The decorators with which users add a check, tool, strategy, image loader, source or sink."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import AsyncIterable, Callable, Iterable
 from functools import partial
 from typing import Annotated, Any, TypeVar, get_type_hints, overload
 
@@ -11,10 +11,11 @@ from reflexq.pipelines.checks.base import Check
 from reflexq.pipelines.checks.external import external_verdict
 from reflexq.pipelines.checks.specs import CHECKS
 from reflexq.pipelines.context import Context
-from reflexq.pipelines.deadlines import call_and_await
-from reflexq.pipelines.errors import InputError
+from reflexq.pipelines.deadlines import Overdue, call_and_await, within
+from reflexq.pipelines.errors import InputError, Unavailable
 from reflexq.pipelines.images import LOADERS
 from reflexq.pipelines.names import check_component_name
+from reflexq.pipelines.registry import Registry
 from reflexq.pipelines.strategies import STRATEGIES, Strategy
 from reflexq.pipelines.task import Task, Verdict
 from reflexq.pipelines.tools import TOOLS, Tool, Toolbox
@@ -23,6 +24,9 @@ from reflexq.pipelines.validation import validate
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Kind = TypeVar("Kind", bound=type[Strategy])
+
+SOURCES: Registry[Callable[[], Iterable[object]]] = Registry("source")
+SINKS: Registry[Callable[..., object]] = Registry("sink")
 
 
 @overload
@@ -144,6 +148,61 @@ def loader(name: str) -> Callable[[Function], Function]:
         return function
 
     return add
+
+
+def source(name: str, *, timeout: float = 600) -> Callable[[Function], Function]:
+    """Adds `function()`, which returns or yields tasks. A schedule takes those it has not seen."""
+
+    def add(function: Function) -> Function:
+        _check_call(f'The source "{name}"', function, [])
+        read = _timed("source", name, timeout, partial(_rows, function))
+        SOURCES.add(name, read, function.__module__)
+        return function
+
+    check_component_name(name)
+    return add
+
+
+def sink(name: str, *, timeout: float = 600) -> Callable[[Function], Function]:
+    """Adds `function(results, status)`, which is given each finished batch of a schedule."""
+
+    def add(function: Function) -> Function:
+        _check_call(f'The sink "{name}"', function, ["results", "status"])
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise InputError(f'The sink "{name}" cannot yield: nothing would run it.')
+        SINKS.add(name, _timed("sink", name, timeout, function), function.__module__)
+        return function
+
+    check_component_name(name)
+    return add
+
+
+def _rows(function: Callable[[], Any]) -> list[object]:
+    async def collect(rows: AsyncIterable[object]) -> list[object]:
+        return [row async for row in rows]
+
+    rows = call_and_await(function)
+    return list(call_and_await(collect, rows) if isinstance(rows, AsyncIterable) else rows)
+
+
+def _timed(
+    kind: str, name: str, timeout: float, function: Callable[..., Any]
+) -> Callable[..., Any]:
+    def call(*arguments: object) -> Any:
+        try:
+            return within(timeout, partial(call_and_await, function, *arguments))
+        except Overdue as error:
+            raise Unavailable(f'The {kind} "{name}" {error}.') from None
+
+    _check_limits(timeout, None)
+    return call
+
+
+def _check_call(who: str, function: Callable[..., Any], arguments: list[str]) -> None:
+    try:
+        inspect.signature(function).bind(*arguments)
+    except TypeError:
+        raise InputError(f"{who} must take {' and '.join(arguments) or 'no arguments'}.") from None
 
 
 def _fields(function: Any, parameters: list[inspect.Parameter]) -> dict[str, Any]:

@@ -3,12 +3,17 @@
 import json
 import os
 import time
+from collections.abc import Callable
 from typing import Any
 
 import httpx2
 
 from reflexq.pipelines.errors import Blocked, Unavailable
+from reflexq.pipelines.registry import Registry
 from reflexq.pipelines.text import shorten
+
+WEBHOOKS: Registry[Callable[[object, str], None]] = Registry("webhook")
+"""Each posts a notice, given with its id."""
 
 _MAX_REPLY_BYTES = 4 * 2**20
 
@@ -28,6 +33,14 @@ def bearer(variable: str | None) -> dict[str, str]:
 
 
 def request_json(who: str, method: str, url: str, timeout: float, **request: Any) -> Any:
+    body = request_bytes(who, method, url, timeout, **request)
+    try:
+        return json.loads(body)
+    except (ValueError, RecursionError):
+        raise Blocked(f"{who} did not answer in JSON. Check its address.") from None
+
+
+def request_bytes(who: str, method: str, url: str, timeout: float, **request: Any) -> bytes:
     """Messages name `who`, since a URL may hold a secret. Raises `ValueError` if it is refused."""
     deadline, body = time.monotonic() + timeout, bytearray()
     try:
@@ -36,7 +49,7 @@ def request_json(who: str, method: str, url: str, timeout: float, **request: Any
                 body += chunk
                 if time.monotonic() > deadline or len(body) > _MAX_REPLY_BYTES:
                     raise Unavailable(f"{who} sent a reply that would not end.")
-    except httpx2.HTTPError as error:
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         raise Unavailable(f"Cannot reach {who}: {type(error).__name__}.") from None
     status = response.status_code
     if status in (408, 429) or status >= 500:
@@ -45,7 +58,4 @@ def request_json(who: str, method: str, url: str, timeout: float, **request: Any
         raise Blocked(f"{who} answered {status}. Check its address, its settings and its key.")
     if status >= 400:
         raise ValueError(f"{who} answered {status}: {shorten(body.decode(errors='replace'), 300)}")
-    try:
-        return json.loads(body)
-    except (ValueError, RecursionError):
-        raise Blocked(f"{who} did not answer in JSON. Check its address.") from None
+    return bytes(body)

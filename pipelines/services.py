@@ -1,4 +1,4 @@
-"""The operator's file of commands, URLs and databases. Tasks can use them only by name."""
+"""The operator's file of commands, URLs and databases. Tasks and schedules only name them."""
 
 import tomllib
 from abc import abstractmethod
@@ -18,6 +18,7 @@ from reflexq.pipelines.errors import InputError
 from reflexq.pipelines.extending import add_tools
 from reflexq.pipelines.images import LOADERS
 from reflexq.pipelines.names import check_component_name
+from reflexq.pipelines.remote import WEBHOOKS, bearer, request_bytes, secret
 from reflexq.pipelines.task import Task, Verdict
 from reflexq.pipelines.tools import Tool
 from reflexq.pipelines.tools.base import Arguments, one_text
@@ -124,11 +125,28 @@ class _Loader(_Entry):
         LOADERS.add(name, read, str(file))
 
 
+class _Webhook(_Entry):
+    one_of = ("url", "url_env")
+    url: Url | None = None
+    url_env: str | None = None
+    key_env: str | None = None
+    timeout: Seconds = 10
+
+    def add(self, name: str, file: Path) -> None:
+        def post(notice: object, notice_id: str) -> None:
+            who, url = f'the webhook "{name}"', self.url or secret(str(self.url_env))
+            headers = {"Idempotency-Key": notice_id, **bearer(self.key_env)}
+            request_bytes(who, "POST", url, self.timeout, json=notice, headers=headers)
+
+        WEBHOOKS.add(name, post, str(file))
+
+
 class _File(BaseModel, extra="forbid"):
     checks: dict[str, Any] = {}
     tools: dict[str, Any] = {}
     connections: dict[str, Any] = {}
     loaders: dict[str, Any] = {}
+    webhooks: dict[str, Any] = {}
 
 
 _KINDS: dict[str, type[_Entry]] = {
@@ -136,6 +154,7 @@ _KINDS: dict[str, type[_Entry]] = {
     "tools": _Tool,
     "connections": _Connection,
     "loaders": _Loader,
+    "webhooks": _Webhook,
 }
 
 

@@ -14,10 +14,12 @@ if TYPE_CHECKING:
     from reflexq.namespace import Memory
     from reflexq.pipelines.context import Context
     from reflexq.pipelines.errors import InputError, ReflexqError, Unavailable
-    from reflexq.pipelines.extending import check, loader, strategy, tool
+    from reflexq.pipelines.extending import check, loader, sink, source, strategy, tool
     from reflexq.pipelines.records import Result, Trial, Usage
     from reflexq.pipelines.strategies import Strategy
     from reflexq.pipelines.task import Task, Verdict
+    from reflexq.schedules.handles import Schedule, ScheduleStatus
+    from reflexq.schedules.state import Firing
     from reflexq.workers.status import BatchStatus
 
 __all__ = [
@@ -26,12 +28,15 @@ __all__ = [
     "BatchStatus",
     "Client",
     "Context",
+    "Firing",
     "InputError",
     "Lesson",
     "Memory",
     "Recall",
     "ReflexqError",
     "Result",
+    "Schedule",
+    "ScheduleStatus",
     "Strategy",
     "Task",
     "Trial",
@@ -40,6 +45,8 @@ __all__ = [
     "Verdict",
     "check",
     "loader",
+    "sink",
+    "source",
     "strategy",
     "tool",
 ]
@@ -55,6 +62,7 @@ _HOMES = (
     "workers.status",
     "batch",
     "client",
+    "schedules.handles",
 )
 
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 from reflexq.backend import Backend
 from reflexq.batch import Batch, find_batch
 from reflexq.namespace import Memory
+from reflexq.schedules.handles import Schedules
 from reflexq.spool import Tasks
 from reflexq.submission import submission
 from reflexq.workers.connection import explaining_redis
@@ -53,6 +54,11 @@ class Client:
     def memory(self, namespace: str = "default") -> Memory:
         """A namespace's lessons: to read, to curate, or to use in an agent of your own."""
         return Memory(self._backend, namespace)
+
+    @property
+    def schedules(self) -> Schedules:
+        """Work that repeats, by cron or by interval: `create`, `list` and `get`."""
+        return Schedules(self._backend)
 
     def close(self) -> None:
         """Let go of the local stack, which pauses the batches that nothing else is there for."""

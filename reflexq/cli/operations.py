@@ -81,7 +81,12 @@ def serve(service: ServiceName) -> None:
 
     settings = load_settings()
     prepare_home(settings)
-    SERVICES[service](settings)
+    if service == "beat":
+        from reflexq.schedules.beat import run_beat
+
+        run_beat()
+    else:
+        SERVICES[service](settings)
 
 
 def doctor(as_json: JsonFlag = False) -> None:

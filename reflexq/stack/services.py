@@ -1,4 +1,4 @@
-"""How Redis, Chroma, beat and Flower start, for the local stack, Procfile and Docker alike."""
+"""How Redis, Chroma and Flower start, for the local stack, Procfile and Docker alike."""
 
 import fcntl
 import os
@@ -60,15 +60,6 @@ def serve_chroma(settings: Settings) -> None:
     entry_points(group="console_scripts")["chroma"].load()()
 
 
-def serve_beat(settings: Settings) -> None:
-    from celery.signals import after_task_publish
-
-    from reflexq.workers.app import app
-
-    after_task_publish.connect(lambda **_: settings.heartbeat("beat").touch(), weak=False)
-    app.start(["--quiet", "beat", "--loglevel=WARNING"])
-
-
 def serve_flower(settings: Settings) -> None:
     os.environ["FLOWER_BASIC_AUTH"] = f"{FLOWER_USER}:{flower_password(settings)}"
     address = [f"--address={settings.flower_address}", f"--port={settings.flower_port}"]
@@ -79,7 +70,6 @@ def serve_flower(settings: Settings) -> None:
 SERVICES: dict[str, Callable[[Settings], None]] = {
     "redis": serve_redis,
     "chroma": serve_chroma,
-    "beat": serve_beat,
     "flower": serve_flower,
 }
 

@@ -1,0 +1,76 @@
+"""`reflexq serve beat`: Celery beat, and in the same process the worker that takes its ticks."""
+
+import logging
+import os
+import socket
+import threading
+import time
+from functools import cache
+from typing import Any
+
+from celery.beat import Scheduler, Service
+from celery.signals import worker_ready
+from redis import RedisError
+
+from reflexq.pipelines.errors import ReflexqError
+from reflexq.schedules.beat_backend import BeatBackend
+from reflexq.schedules.store import Store
+from reflexq.schedules.ticks import tick
+from reflexq.workers import kombu_fix
+from reflexq.workers.app import app, settings
+from reflexq.workers.queues import queue_of
+
+log = logging.getLogger(__name__)
+
+_TICK = queue_of("schedules")
+_TICK_SECONDS = 1
+
+
+class SteadyScheduler(Scheduler):  # type: ignore[misc]
+    """Celery's own goes by the wall clock, and falls silent for as long as that is set back."""
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self._due: dict[str, float] = {}
+
+    def tick(self) -> float:
+        for name, entry in self.schedule.items():
+            if time.monotonic() >= self._due.get(name, 0):
+                self._due[name] = time.monotonic() + entry.schedule.seconds
+                self.apply_entry(entry)
+        return max(0, min(self._due.values()) - time.monotonic())
+
+
+def run_beat() -> None:
+    """Jobs that are under way at the end are cut short, and the next beat takes them up."""
+    _backend()
+    kombu_fix.install()
+    app.task(_on_tick, name=_TICK, shared=False, lazy=False, send_events=False, acks_late=False)
+    app.conf.beat_schedule["schedules"] = {"task": _TICK, "schedule": _TICK_SECONDS}
+    # An entry is sent again in a moment, and a retried one would hold up the others.
+    app.conf.task_publish_retry = False
+    beat = Service(app, scheduler_cls=SteadyScheduler)
+    worker_ready.connect(
+        lambda **_: threading.Thread(target=beat.start, daemon=True).start(), weak=False
+    )
+    worker = ["worker", "--pool=threads", "--concurrency=1", f"--queues={_TICK}"]
+    name = f"--hostname=beat-{os.getpid()}@{socket.gethostname()}"
+    quietly = ["--loglevel=WARNING", "--without-gossip", "--without-mingle"]
+    app.worker_main(["--quiet", *worker, name, *quietly])
+
+
+@cache
+def _backend() -> BeatBackend:
+    return BeatBackend(settings)
+
+
+def _on_tick() -> None:
+    backend = _backend()
+    try:
+        settings.heartbeat("beat").touch()
+        if backend.may_work:
+            store = Store(backend.redis)
+            store.announce_beat()
+            tick(backend, store)
+    except (RedisError, ReflexqError) as error:
+        log.warning("The next tick will try again: %s", error)

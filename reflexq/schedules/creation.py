@@ -1,0 +1,207 @@
+"""Checks all that a new schedule will need, since its first slot may come when nobody is there."""
+
+import logging
+import os
+import secrets
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
+from zoneinfo import available_timezones
+
+from cronsim import CronSimError
+
+from reflexq.backend import Backend
+from reflexq.batch_options import for_new_batch, given_options
+from reflexq.jsonl import read_lines
+from reflexq.pipelines.durations import as_duration
+from reflexq.pipelines.errors import InputError, did_you_mean
+from reflexq.pipelines.extending import SINKS, SOURCES
+from reflexq.pipelines.names import check_component_name
+from reflexq.pipelines.options import Options, is_local
+from reflexq.pipelines.remote import WEBHOOKS
+from reflexq.pipelines.validation import storable, validate
+from reflexq.schedules.beat_backend import standing_key
+from reflexq.schedules.definition import BATCH_JOBS, Definition, Job
+from reflexq.schedules.rows import anchored, fields_of
+from reflexq.schedules.store import Store
+from reflexq.schedules.timing import Timing
+from reflexq.spool import Tasks
+from reflexq.submission import submission
+
+log = logging.getLogger(__name__)
+
+_LONGEST_INTERVAL = 3650 * 86_400
+_ONLY_FOR: dict[str, tuple[Job, ...]] = {
+    "limit": ("watch", "source"),
+    "out": BATCH_JOBS,
+    "sink": BATCH_JOBS,
+    "archive_to": ("clean_up",),
+    "with_lessons": ("clean_up",),
+}
+
+
+class Plan(NamedTuple):
+    """A schedule that has been checked whole, and of which nothing is stored yet."""
+
+    definition: Definition
+    tasks: list[str]
+    options: Options | None
+    runs_code: bool
+
+
+def create(
+    backend: Backend, name: str, given: Mapping[str, Any], options: Mapping[str, Any]
+) -> None:
+    try:
+        checked = plan(backend, name, given, options)
+        require_up(backend)
+        if checked.options:
+            backend.prepare(checked.options, runs_code=checked.runs_code)
+            _warn_of_key(backend, checked.options)
+        store, timing = Store(backend.redis), checked.definition.timing
+        definition = checked.definition.replacing(timing=timing.replacing(origin=store.now()))
+        store.create(definition, checked.tasks)
+    except InputError as error:
+        cause = str(error).removesuffix("\nNothing was submitted.")
+        raise InputError(f"{cause}\nNothing was scheduled.") from None
+
+
+def require_up(backend: Backend) -> None:
+    if backend.is_local and not backend.hold.describe()["lasting"]:
+        raise InputError(
+            "On the local stack, a schedule fires only while `reflexq up` runs. "
+            "Start that in another terminal first."
+        )
+
+
+def plan(backend: Backend, name: str, given: Mapping[str, Any], options: Mapping[str, Any]) -> Plan:
+    if check_component_name(name).startswith("-"):
+        raise InputError(f'The name "{name}" cannot start with "-".')
+    fields = {key: value for key, value in given.items() if _is_given(value)}
+    job = _job_of(fields)
+    timing = _timing(*(fields.pop(key, None) for key in ("cron", "timezone", "every")))
+    tasks, options = fields.pop("tasks", None), dict(options)
+    if job == "consolidate":
+        namespace = fields.pop(job)
+        if options.setdefault("namespace", namespace) != namespace:
+            raise InputError('"consolidate" names the namespace. Leave "namespace" out.')
+    if job == "clean_up":
+        fields["older_than"] = as_duration(fields.pop(job)).total_seconds()
+    if "grace" in fields:
+        fields["grace"] = as_duration(fields["grace"]).total_seconds()
+    own = {"name": name, "mark": secrets.token_hex(3), "timing": timing, "job": job}
+    definition = _with_places(validate(Definition, fields | own, noun="argument"))
+    for registry, wanted in ((SOURCES, "source"), (SINKS, "sink"), (WEBHOOKS, "webhook")):
+        if wanted in fields:
+            registry.find(fields[wanted])
+    if job != "clean_up":
+        return _with_options(backend, definition, tasks, options)
+    if unused := sorted(key for key, value in options.items() if value is not None):
+        raise InputError(f'A clean-up calls no model, so it has no use for "{unused[0]}".')
+    return Plan(definition, [], None, runs_code=False)
+
+
+def _is_given(value: object) -> bool:
+    return value is not None and value is not False
+
+
+def _job_of(fields: Mapping[str, Any]) -> Job:
+    jobs: list[Job] = [job for job in get_args(Job) if job in fields]
+    if len(jobs) != 1:
+        found = f", not {' and '.join(jobs)}" if jobs else ""
+        raise InputError(f"Give the schedule one job of {', '.join(get_args(Job))}{found}.")
+    for field, users in _ONLY_FOR.items():
+        if field in fields and jobs[0] not in users:
+            raise InputError(f'"{field}" goes with {" or ".join(users)}, not with {jobs[0]}.')
+    if "grace" in fields and fields.get("missed") != "skip":
+        raise InputError('"grace" has no effect unless "missed" is "skip".')
+    return jobs[0]
+
+
+def _timing(cron: object, timezone: object, every: Any) -> Timing:
+    if (cron is None) == (every is None):
+        raise InputError('Give either "cron", such as "0 2 * * *", or "every", such as "15m".')
+    if every is not None:
+        if timezone is not None:
+            raise InputError('An interval has no time zone. For a time of day, give "cron".')
+        seconds = as_duration(every).total_seconds()
+        if not 1 <= seconds <= _LONGEST_INTERVAL or seconds % 1:
+            raise InputError(f"The interval {every} must be whole seconds, from 1 s to 10 years.")
+        return Timing(every=int(seconds))
+    timing = Timing(cron=" ".join(str(cron).split()), timezone=_zone(str(timezone or "UTC")))
+    form = 'Give minute, hour, day of month, month and day of week, as in "0 2 * * MON-FRI".'
+    if len(str(cron).split()) != 5:
+        raise InputError(f'The cron expression "{cron}" does not have five fields. {form}')
+    try:
+        timing.after(0)
+    except (CronSimError, StopIteration, ValueError) as error:
+        fault = str(error).lower() or "it never comes"
+        raise InputError(f'The cron expression "{cron}" is not valid: {fault}. {form}') from None
+    return timing
+
+
+def _zone(name: str) -> str:
+    # "localtime" would mean another zone on each machine.
+    known = {zone.lower(): zone for zone in available_timezones() - {"localtime"}}
+    if name.lower() not in known:
+        hint = did_you_mean(name, known)
+        raise InputError(f'Unknown time zone "{name}".{hint} Give an IANA name: Europe/Paris, say.')
+    return known[name.lower()]
+
+
+def _with_places(definition: Definition) -> Definition:
+    given = {field: getattr(definition, field) for field in ("watch", "out", "archive_to")}
+    places = {field: path.expanduser().absolute() for field, path in given.items() if path}
+    storable([str(path) for path in places.values()])
+    for field, path in places.items():
+        if field != "watch" and not (path.is_dir() and os.access(path, os.W_OK)):
+            raise InputError(
+                f'"{field}" must be a folder that you can write to, and {path} is not.'
+            )
+        if field == "watch" and not (
+            (path.is_dir() or path.is_file()) and os.access(path, os.R_OK)
+        ):
+            raise InputError(f"Cannot watch {path}: it is not a file or folder that you can read.")
+    if {"watch", "out"} <= places.keys() and places["watch"].samefile(places["out"]):
+        raise InputError(f"Results in {places['out']} would be read as tasks. Give another folder.")
+    return definition.replacing(**places)
+
+
+def _with_options(
+    backend: Backend, definition: Definition, tasks: Tasks | None, options: Mapping[str, Any]
+) -> Plan:
+    given = given_options(options, backend.settings)
+    settled = for_new_batch(given, backend.settings)
+    if not backend.is_local and any(map(is_local, settled.models)):
+        raise InputError(
+            "A local model is served only under `reflexq up`. Give a model that the workers can "
+            "reach, or unset REFLEXQ_REDIS_URL."
+        )
+    # Beat's environment is not ours, so what ours decided is kept.
+    decided = settled.model_dump(include={"model", "base_url"}, exclude_none=True)
+    kept = given.model_dump(mode="json", exclude_unset=True) | decided
+    stored, runs_code = ([], False) if tasks is None else _stored(backend, tasks, options)
+    return Plan(definition.replacing(options=kept), stored, settled, runs_code)
+
+
+def _stored(backend: Backend, tasks: Tasks, options: Mapping[str, Any]) -> tuple[list[str], bool]:
+    if isinstance(tasks, Iterable) and iter(tasks) is tasks:
+        tasks = list(tasks)
+    with submission(backend, tasks, options) as checked:
+        runs_code = checked.tasks.runs_code
+    file = Path(tasks) if isinstance(tasks, str | os.PathLike) else None
+    rows: Any = read_lines(file) if file else tasks
+    stored = [storable(anchored(fields_of(row), file and file.parent)) for row in rows]
+    if not stored:
+        raise InputError(f"{tasks} can be read only once. Give a file.")
+    return stored, runs_code
+
+
+def _warn_of_key(backend: Backend, options: Options) -> None:
+    url, settings = options.base_url, backend.settings
+    if backend.is_local and settings.key and url and not standing_key(settings, url):
+        log.warning(
+            "A schedule does not keep your key, and `reflexq up` has none for %s. If that needs "
+            "one, start `reflexq up` with OPENAI_API_KEY, and with that URL as OPENAI_BASE_URL.",
+            url,
+        )

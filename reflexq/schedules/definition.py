@@ -1,0 +1,54 @@
+"""What a schedule does, and when. It is stored at creation and never changes."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from reflexq.pipelines.options import Positive
+from reflexq.pipelines.records import Record
+from reflexq.schedules.timing import Timing
+
+Job = Literal["tasks", "watch", "source", "consolidate", "clean_up"]
+Missed = Literal["latest", "skip"]
+Overlap = Literal["skip", "queue", "allow"]
+
+BATCH_JOBS: tuple[Job, ...] = ("tasks", "watch", "source")
+
+
+class Definition(Record):
+    """docs/schedules.md explains each field. Durations are in seconds."""
+
+    name: str
+    mark: str
+    """Tells its batches from those of an earlier schedule that had the name."""
+    timing: Timing
+    missed: Missed = "latest"
+    grace: float = 300
+    overlap: Overlap = "skip"
+
+    job: Job
+    watch: Path | None = None
+    source: str | None = None
+    limit: Positive | None = None
+    options: dict[str, Any] = Field(default_factory=dict)
+    older_than: float = 0
+    archive_to: Path | None = None
+    with_lessons: bool = False
+
+    out: Path | None = None
+    sink: str | None = None
+    webhook: str | None = None
+
+    @property
+    def namespace(self) -> str:
+        return str(self.options.get("namespace", "default"))
+
+    def describe(self) -> str:
+        return {
+            "tasks": "stored tasks",
+            "watch": f"new rows of {self.watch}",
+            "source": f"new rows of the source {self.source}",
+            "consolidate": f"consolidate {self.namespace}",
+            "clean_up": f"clean up batches older than {self.older_than / 86_400:g} days",
+        }[self.job]

@@ -1,0 +1,142 @@
+"""The handles on the schedules, and on one of them."""
+
+import os
+import secrets
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any, Self
+
+from reflexq.backend import Backend
+from reflexq.pipelines.names import check_component_name
+from reflexq.pipelines.records import Record
+from reflexq.schedules import creation, slots
+from reflexq.schedules.definition import Definition, Missed, Overlap
+from reflexq.schedules.state import Firing, Snapshot, as_time
+from reflexq.schedules.store import Store
+from reflexq.spool import Tasks
+from reflexq.workers.connection import explaining_redis
+
+Duration = str | float | timedelta
+Place = str | os.PathLike[str]
+
+
+class ScheduleStatus(Record):
+    name: str
+    paused: bool
+    next: datetime | None
+    """Its next slot, unless it is paused."""
+    unsent_notices: int
+    webhook_trouble: str | None
+    definition: Definition
+
+    @classmethod
+    def of(cls, seen: Snapshot) -> Self:
+        return cls(
+            name=seen.definition.name,
+            paused=seen.state.paused,
+            next=None if seen.state.paused else as_time(seen.state.next),
+            unsent_notices=seen.notices,
+            webhook_trouble=seen.state.webhook.trouble,
+            definition=seen.definition,
+        )
+
+
+class Schedule:
+    """Get one from `Client.schedules`. All its state is in the ledger."""
+
+    def __init__(self, backend: Backend, name: str) -> None:
+        self.name = check_component_name(name)
+        self._backend = backend
+
+    def __repr__(self) -> str:
+        return f"Schedule({self.name!r})"
+
+    @explaining_redis()
+    def status(self) -> ScheduleStatus:
+        return ScheduleStatus.of(self._store.read(self.name))
+
+    @explaining_redis()
+    def history(self) -> list[Firing]:
+        """The firings under way and the last 200 that ended, newest first."""
+        return self._store.history(self.name)
+
+    @explaining_redis()
+    def pause(self) -> None:
+        """Let slots pass. Firings that have been claimed go on."""
+        self._store.change(self.name, slots.pause)
+
+    @explaining_redis()
+    def resume(self) -> None:
+        """Go on from the next slot. Those that passed in the pause are not made up."""
+        self._store.change(self.name, slots.resume)
+
+    @explaining_redis()
+    def run_now(self) -> Firing:
+        """Have beat fire it once more, even if it is paused. Returns at once."""
+        seen = self._store.read(self.name)
+        creation.require_up(self._backend)
+        firing = slots.firing_at(seen.definition, seen.now, f"now-{secrets.token_hex(3)}")
+        self._store.change(self.name, partial(slots.add, firing))
+        return firing
+
+    @explaining_redis()
+    def delete(self) -> None:
+        """Forget it, its history and which rows it has seen. Its batches stay, and go on."""
+        self._store.read(self.name)
+        self._store.delete(self.name)
+
+    @property
+    def _store(self) -> Store:
+        return Store(self._backend.redis)
+
+
+class Schedules:
+    """`Client.schedules`."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+
+    @explaining_redis()
+    def create(
+        self,
+        name: str,
+        *,
+        cron: str | None = None,
+        timezone: str | None = None,
+        every: Duration | None = None,
+        tasks: Tasks | None = None,
+        watch: Place | None = None,
+        source: str | None = None,
+        consolidate: str | None = None,
+        clean_up: Duration | None = None,
+        limit: int | None = None,
+        archive_to: Place | None = None,
+        with_lessons: bool = False,
+        out: Place | None = None,
+        sink: str | None = None,
+        webhook: str | None = None,
+        missed: Missed = "latest",
+        grace: Duration | None = None,
+        overlap: Overlap = "skip",
+        **options: Any,
+    ) -> Schedule:
+        """Give `cron` or `every`, and one of `tasks`, `watch`, `source`, `consolidate`, `clean_up`.
+
+        docs/schedules.md explains each argument. `options` are those of `Client.submit`.
+        Raises `InputError`, and stores nothing, if any of it is invalid.
+        """
+        given = {key: value for key, value in locals().items() if key not in _NOT_FIELDS}
+        creation.create(self._backend, name, given, options)
+        return Schedule(self._backend, name)
+
+    def get(self, name: str) -> Schedule:
+        """Raises `InputError` if there is no such schedule."""
+        return Schedule(self._backend, Schedule(self._backend, name).status().name)
+
+    @explaining_redis()
+    def list(self) -> list[Schedule]:
+        """By name."""
+        return [Schedule(self._backend, name) for name in Store(self._backend.redis).names()]
+
+
+_NOT_FIELDS = ("self", "name", "options")

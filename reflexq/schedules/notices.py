@@ -1,0 +1,38 @@
+"""Tells a schedule's webhook what has happened, in order and at least once."""
+
+import json
+import logging
+
+from reflexq.pipelines.errors import Blocked, Unavailable
+from reflexq.pipelines.remote import WEBHOOKS
+from reflexq.schedules.keys import key_of
+from reflexq.schedules.lease import Lease
+from reflexq.schedules.state import Change, Retry
+from reflexq.schedules.store import Store
+
+log = logging.getLogger(__name__)
+
+
+def notify(store: Store, lease: Lease) -> None:
+    key = key_of(lease.name, "notices")
+    while oldest := store.redis.lindex(key, -1):
+        seen, notice = store.read(lease.name), json.loads(oldest)
+        if not seen.state.webhook.is_due(seen.now):
+            return
+        try:
+            WEBHOOKS.require(str(seen.definition.webhook))(notice, notice["id"])
+            retry = Retry()
+        except (Unavailable, Blocked) as error:
+            _note(store, lease, seen.state.webhook.begun().failed(str(error), store.now()))
+            return
+        except ValueError as error:
+            # It refuses this very notice, which must not hold up the rest.
+            retry = Retry(trouble=f"The notice {notice['id']} was dropped: {error}")
+            log.warning("%s", retry.trouble)
+        lease.write("LREM", key, "-1", oldest)
+        if retry != seen.state.webhook:
+            _note(store, lease, retry)
+
+
+def _note(store: Store, lease: Lease, retry: Retry) -> None:
+    store.change(lease.name, lambda seen: Change(seen.state.replacing(webhook=retry)), lease)

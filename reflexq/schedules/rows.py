@@ -1,0 +1,162 @@
+"""Finds the rows of a file, a folder or a source that a schedule has not seen."""
+
+import hashlib
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from reflexq.batch_options import PARSERS
+from reflexq.jsonl import Line, read_lines
+from reflexq.pipelines.errors import InputError, Unavailable
+from reflexq.pipelines.extending import SOURCES
+from reflexq.pipelines.options import Options
+from reflexq.pipelines.task import Task
+from reflexq.pipelines.text import shorten
+from reflexq.pipelines.validation import storable, validate
+from reflexq.schedules.definition import Definition
+from reflexq.schedules.keys import key_of
+from reflexq.schedules.lease import Lease
+from reflexq.schedules.store import Store, in_chunks
+from reflexq.spool import Spool
+
+_MOST_REPORTED = 20
+
+
+class _Row(NamedTuple):
+    place: str
+    folder: Path | None
+    fields: dict[str, Any]
+    digest: str
+
+
+def fields_of(row: object) -> dict[str, Any]:
+    row = row.parse() if isinstance(row, Line) else row
+    if isinstance(row, Task):
+        return row.model_dump(exclude_defaults=True)
+    if not isinstance(row, Mapping):
+        raise InputError(f"a row must be an object, not a {type(row).__name__}.")
+    return dict(row)
+
+
+def anchored(fields: dict[str, Any], folder: Path | None) -> dict[str, Any]:
+    """The task with absolute paths, so that it means the same away from its file."""
+    task = validate(Task, fields).model_dump(exclude_defaults=True)
+    return task | {name: PARSERS[name](task[name], folder) for name in PARSERS if task.get(name)}
+
+
+class NewRows:
+    """The valid rows among the unseen, in a temporary database. A bad row stays unseen."""
+
+    def __init__(self, store: Store, definition: Definition, options: Options) -> None:
+        self.total = 0
+        self.bad: list[str] = []
+        self.bad_count = 0
+        self._store, self._definition = store, definition
+        # Whether a gate can close is a question about the whole batch.
+        self._options = options.model_copy(update={"gate": None})
+        self._database = sqlite3.connect("")
+        self._database.execute("CREATE TABLE row (digest TEXT UNIQUE, id TEXT UNIQUE, json TEXT)")
+
+    def gather(self) -> None:
+        seen = key_of(self._definition.name, "seen")
+        for rows in in_chunks(self._parsed()):
+            with self._store.redis.pipeline(transaction=False) as pipeline:
+                for row in rows:
+                    pipeline.sismember(seen, row.digest)
+                unseen = [row for row, old in zip(rows, pipeline.execute(), strict=True) if not old]
+            for row in unseen:
+                try:
+                    self._add(row)
+                except InputError as error:
+                    self._report(f"{row.place}: {error}")
+                if self.total == self._definition.limit:
+                    return
+
+    def tasks(self) -> Iterator[dict[str, Any]]:
+        rows = self._database.execute("SELECT json FROM row ORDER BY rowid")
+        return (json.loads(stored) for (stored,) in rows)
+
+    def digests(self) -> Iterator[str]:
+        return (digest for (digest,) in self._database.execute("SELECT digest FROM row"))
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _parsed(self) -> Iterator[_Row]:
+        for place, folder, row in self._raw():
+            try:
+                fields = fields_of(row)
+                yield _Row(place, folder, fields, _digest(fields))
+            except InputError as error:
+                self._report(f"{place}: {error}")
+
+    def _raw(self) -> Iterator[tuple[str, Path | None, object]]:
+        path, name = self._definition.watch, str(self._definition.source)
+        if path is None:
+            for number, row in enumerate(SOURCES.require(name)(), 1):
+                yield f"{name}, row {number}", None, row
+            return
+        if not path.exists():
+            raise Unavailable(f"{path} does not exist on the machine where beat runs.")
+        for file in _files_in(path) if path.is_dir() else [path]:
+            try:
+                yield from ((line.place, file.parent, line) for line in read_lines(file))
+            except InputError as error:
+                if file == path:
+                    raise
+                self._report(str(error))
+
+    def _add(self, row: _Row) -> None:
+        if self._has("digest", row.digest):
+            return
+        task = anchored(row.fields, row.folder)
+        if self._has("id", task.setdefault("id", row.digest[:12])):
+            task["id"] += f"~{row.digest[:12]}"
+        if self._has("id", task["id"]):
+            raise InputError(f'the id "{task["id"]}" is taken in this batch.')
+        try:
+            Spool([task], self._options).close()
+        except InputError as error:
+            raise InputError(str(error).removeprefix("task 1: ")) from None
+        stored = (row.digest, task["id"], storable(task))
+        self._database.execute("INSERT INTO row VALUES (?, ?, ?)", stored)
+        self.total += 1
+
+    def _has(self, column: str, value: str) -> bool:
+        query = f"SELECT 1 FROM row WHERE {column} = ?"
+        return bool(self._database.execute(query, (value,)).fetchone())
+
+    def _report(self, fault: str) -> None:
+        self.bad_count += 1
+        if len(self.bad) < _MOST_REPORTED:
+            self.bad.append(shorten(str(InputError(fault)), 500))
+
+
+def note_taking(lease: Lease, fingerprint: str, digests: Iterable[str]) -> None:
+    """Comes before the batch is sealed, so that a sealed batch's rows can always be marked seen.
+
+    They are kept by fingerprint, since an attempt that was cut short may have found other rows.
+    """
+    for number, chunk in enumerate(in_chunks(digests)):
+        field = f"{fingerprint}:{number}"
+        lease.write("HSET", key_of(lease.name, "taking"), field, " ".join(chunk))
+
+
+def mark_seen(store: Store, lease: Lease, fingerprint: str) -> None:
+    taking = key_of(lease.name, "taking")
+    for _, digests in store.redis.hscan_iter(taking, match=f"{fingerprint}:*"):
+        lease.write("SADD", key_of(lease.name, "seen"), *digests.split())
+    lease.write("UNLINK", taking)
+
+
+def _digest(fields: dict[str, Any]) -> str:
+    """Neither spacing nor the order of fields counts."""
+    canonical = json.dumps(json.loads(storable(fields)), sort_keys=True)
+    return hashlib.sha256(canonical.encode()).hexdigest()[:32]
+
+
+def _files_in(folder: Path) -> list[Path]:
+    named = (path for path in folder.iterdir() if path.suffix == ".jsonl")
+    return sorted(path for path in named if not path.name.startswith(".") and path.is_file())

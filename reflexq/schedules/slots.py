@@ -1,0 +1,119 @@
+"""Which slots fire, and which are missed or skipped. Each function is pure."""
+
+from collections.abc import Callable
+
+from reflexq.pipelines.errors import InputError
+from reflexq.schedules.definition import Definition, Overlap
+from reflexq.schedules.state import Change, Firing, Notice, Snapshot, State, as_time
+from reflexq.schedules.timing import Timing
+
+_MOST_BUSY: dict[Overlap, int] = {"skip": 1, "queue": 2, "allow": 10}
+_MOST_OPEN = 20
+_MOST_STRETCHES = 32
+_MOST_COUNTED = 1000
+
+
+def claim(seen: Snapshot, is_busy: Callable[[Firing], bool]) -> Change | None:
+    """Account for every slot that has come. At most one fires, and that is the latest."""
+    definition, state, now = seen.definition, seen.state, seen.now
+    if state.paused or state.since <= now < state.next:
+        return None
+    if now < state.since:
+        return Change(_looking_on(definition.timing, state, now))
+    slot = definition.timing.latest(state.next, now)
+    is_late = definition.missed == "skip" and now - slot > definition.grace
+    if is_late or _is_spent(state, slot):
+        return _all_missed(seen)
+    ended, firing = _missed(definition, state, slot - 1), firing_at(definition, slot)
+    busy = [one for one in state.open if is_busy(one)]
+    if len(busy) >= _MOST_BUSY[definition.overlap]:
+        detail = f"It would have overlapped {busy[0].id}, which is {busy[0].state}."
+        ended.append(firing.replacing(state="skipped", detail=detail))
+    else:
+        state = state.replacing(open=[*state.open, firing])
+    state = state.replacing(spent=_spending(definition.timing, state.spent, slot))
+    return _telling(definition, _looking_on(definition.timing, state, now), ended)
+
+
+def pause(seen: Snapshot) -> Change | None:
+    if seen.state.paused:
+        return None
+    change = _all_missed(seen)
+    return change._replace(state=change.state.replacing(paused=True))
+
+
+def resume(seen: Snapshot) -> Change | None:
+    if not seen.state.paused:
+        return None
+    return Change(_looking_on(seen.definition.timing, seen.state, seen.now).replacing(paused=False))
+
+
+def add(firing: Firing, seen: Snapshot) -> Change | None:
+    """A firing that was asked for is never skipped. It waits for its turn."""
+    state = seen.state
+    if any(one.id == firing.id for one in state.open):
+        return None
+    if len(state.open) >= _MOST_OPEN:
+        name = seen.definition.name
+        raise InputError(
+            f'The schedule "{name}" already has {len(state.open)} firings that have not ended. '
+            f"`reflexq schedule show {name}` says what they wait for."
+        )
+    return Change(state.replacing(open=[*state.open, firing]))
+
+
+def firing_at(definition: Definition, slot: int, mark: str | None = None) -> Firing:
+    """One that is not for a slot has a `mark` of its own."""
+    time = as_time(slot)
+    name = f"{definition.name}-{time:%Y%m%dT%H%M%SZ}-{mark or definition.mark}"
+    return Firing(id=name, slot=time, manual=mark is not None)
+
+
+def _all_missed(seen: Snapshot) -> Change:
+    definition, state, now = seen.definition, seen.state, seen.now
+    missed = _missed(definition, state, now)
+    return _telling(definition, _looking_on(definition.timing, state, now), missed)
+
+
+def _missed(definition: Definition, state: State, until: int) -> list[Firing]:
+    """One entry stands for them all, so that a long stop cannot flood the history."""
+    slot, count = state.next, 0
+    while slot <= until and count < _MOST_COUNTED:
+        slot, count = _following(definition.timing, state, slot), count + 1
+    if not count:
+        return []
+    many = f"{'At least ' if slot <= until else ''}{count:,} slots from this one on were"
+    detail = f"{'It was' if count == 1 else many} not reached in time. Was beat running?"
+    return [firing_at(definition, state.next).replacing(state="missed", detail=detail)]
+
+
+def _telling(definition: Definition, state: State, ended: list[Firing]) -> Change:
+    return Change(state, ended, [Notice.of("slot.missed", definition.name, one) for one in ended])
+
+
+def _looking_on(timing: Timing, state: State, now: int) -> State:
+    return state.replacing(next=_following(timing, state, now), since=now)
+
+
+def _following(timing: Timing, state: State, moment: int) -> int:
+    slot = timing.after(moment)
+    for first, last in state.spent:
+        if first <= slot <= last:
+            slot = timing.after(last)
+    return slot
+
+
+def _is_spent(state: State, slot: int) -> bool:
+    return any(first <= slot <= last for first, last in state.spent)
+
+
+def _spending(timing: Timing, spent: list[tuple[int, int]], slot: int) -> list[tuple[int, int]]:
+    """Stretches, and not one high mark, so that a clock wrongly set ahead can be put right."""
+    joined: list[tuple[int, int]] = []
+    for first, last in sorted([*spent, (slot, slot)]):
+        if joined and first == slot and timing.after(joined[-1][1]) == slot:
+            first = joined.pop()[0]
+        joined.append((first, last))
+    if len(joined) > _MOST_STRETCHES:
+        joined[:2] = [(joined[0][0], joined[1][1])]
+    return joined

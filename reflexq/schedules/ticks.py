@@ -1,0 +1,54 @@
+"""What one tick does. Any number of them, from any number of beats, may come at once."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from reflexq.pipelines.errors import Interrupted
+from reflexq.schedules import slots
+from reflexq.schedules.beat_backend import BeatBackend
+from reflexq.schedules.keys import Duty
+from reflexq.schedules.lease import Lease
+from reflexq.schedules.notices import notify
+from reflexq.schedules.store import NoSchedule, Store
+from reflexq.schedules.work import Work, is_busy
+
+log = logging.getLogger(__name__)
+
+
+def tick(backend: BeatBackend, store: Store) -> list[threading.Thread]:
+    """Claims what is due. Whatever can be slow gets a thread, so that no slot waits for it."""
+    threads: list[threading.Thread] = []
+
+    def begin(name: str, duty: Duty, job: Callable[[Lease], None]) -> None:
+        lease = Lease(store.redis, name, duty, backend.settings.lease_seconds)
+        if lease.take():
+            threads.append(threading.Thread(target=_perform, args=(job, lease), daemon=True))
+            threads[-1].start()
+
+    claim = partial(slots.claim, is_busy=partial(is_busy, backend))
+    for name in store.names():
+        with _contained(name):
+            seen = store.change(name, claim)
+            if seen.state.open:
+                begin(name, "working", lambda lease: Work(backend, store, lease).do())
+            if seen.notices and seen.state.webhook.is_due(seen.now):
+                begin(name, "notifying", partial(notify, store))
+    return threads
+
+
+def _perform(job: Callable[[Lease], None], lease: Lease) -> None:
+    with _contained(lease.name), lease.kept():
+        job(lease)
+
+
+@contextmanager
+def _contained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (Interrupted, NoSchedule):
+        pass
+    except Exception as error:  # Whatever it was, the other schedules must go on.
+        log.warning('The schedule "%s" will be tried again: %r', name, error)
