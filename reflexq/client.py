@@ -3,11 +3,15 @@
 import logging
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Self
 
+from reflexq import archives
 from reflexq.backend import Backend
 from reflexq.batch import Batch, find_batch
 from reflexq.namespace import Memory
+from reflexq.pipelines.durations import Duration, as_duration
+from reflexq.pipelines.errors import InputError
 from reflexq.schedules.handles import Schedules
 from reflexq.spool import Tasks
 from reflexq.submission import submission
@@ -50,6 +54,33 @@ class Client:
     def batch(self, batch_id: str) -> Batch:
         """Reattach to a batch, from this process or any other."""
         return find_batch(self._backend, batch_id)
+
+    @explaining_redis()
+    def batches(self, limit: int = 50) -> list[Batch]:
+        """The latest batches, newest first."""
+        if type(limit) is not int or not 1 <= limit <= 2**53:
+            raise InputError(f"The limit must be a whole number from 1 up, not {limit!r}.")
+        return [Batch(self._backend, one) for one in self._backend.ledger.newest(limit)]
+
+    @explaining_redis()
+    def restore(self, path: str | os.PathLike[str], batch_id: str | None = None) -> Batch:
+        """Bring back an archived batch, under its own id or this one."""
+        return archives.restore(self._backend, Path(path), batch_id)
+
+    @explaining_redis()
+    def clean_up(
+        self,
+        older_than: Duration,
+        *,
+        archive_to: str | os.PathLike[str] | None = None,
+        lessons: bool = False,
+    ) -> list[str]:
+        """Delete the batches that ended longer ago than this, such as "30d". Returns their ids.
+
+        Each is first archived in the folder `archive_to`, if given. `lessons` deletes theirs too.
+        """
+        folder = None if archive_to is None else Path(archive_to)
+        return archives.clean_up(self._backend, as_duration(older_than), folder, lessons)
 
     def memory(self, namespace: str = "default") -> Memory:
         """A namespace's lessons: to read, to curate, or to use in an agent of your own."""

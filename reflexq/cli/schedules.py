@@ -39,7 +39,7 @@ def _with_batch_flags(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def with_flags(**given: Any) -> None:
-        command(BatchFlags(Path(), **{name: given.pop(name) for name in shared}), **given)
+        command(BatchFlags(tasks=Path(), **{name: given.pop(name) for name in shared}), **given)
 
     _, *own = inspect.signature(command).parameters.values()
     vars(with_flags)["__signature__"] = inspect.Signature([*own, *shared.values()])

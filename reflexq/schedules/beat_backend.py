@@ -1,12 +1,15 @@
 """The backend as beat has it: inside the local stack, and working to orders read from Redis."""
 
-from pydantic import SecretStr
+from functools import partial
+from typing import Any
 
 from reflexq.backend import Backend
+from reflexq.pipelines.context import Host
 from reflexq.pipelines.options import Options
+from reflexq.schedules.definition import Definition
 from reflexq.stack.hold import Hold
-from reflexq.workers.control import Control
-from reflexq.workers.settings import OPENAI_URL, Settings
+from reflexq.workers.config import shared_options
+from reflexq.workers.settings import Settings
 
 
 class _NoHold(Hold):
@@ -34,20 +37,23 @@ class BeatBackend(Backend):
         """A client can keep the local stack going after `reflexq up` has ended."""
         return not self.is_local or bool(self.hold.describe()["lasting"])
 
-    def pair(self, batch: str | None, given_url: str | None = None) -> None:
-        """A schedule's URL was read from the ledger, so no key is paired with it."""
+    def pair(self, batch: str | None, given: Options | None = None) -> None:
+        """A schedule's URLs were read from the ledger, so no key is paired with them."""
 
-    def calling(self, options: Options) -> "BeatBackend":
-        """A backend for calls from this process, with a key only if one is paired with the URL."""
-        url = options.base_url or self.settings.base_url or OPENAI_URL
-        key = standing_key(self.settings, url)
-        return BeatBackend(self.settings.model_copy(update={"api_key": key and SecretStr(key)}))
+    def reflector(self, options: Options) -> Host:
+        """Finds its key as a worker does, for the same reason."""
+        # The SDK takes half a second to import.
+        from reflexq.workers.calling import call_alone
+        from reflexq.workers.pairing import endpoint_for
 
+        find = partial(endpoint_for, self.settings, "", options)
+        return Host(send=partial(call_alone, self.redis, options, find))
 
-def standing_key(settings: Settings, url: str) -> str | None:
-    """The key that goes to this URL for any batch: that of `reflexq up`, or else our own."""
-    if settings.redis_url:
-        return settings.key if url == (settings.base_url or OPENAI_URL) else None
-    with Control(settings.sockets) as control:
-        key: str | None = control.ask("key", batch=None, url=url)["key"]
-    return key
+    def options_of(self, definition: Definition) -> dict[str, Any]:
+        """Beat's own REFLEXQ_CONFIG goes before the creator's, so that a budget can be lowered."""
+        ours = shared_options(self.settings).model_dump(mode="json", exclude_unset=True)
+        layers = (definition.shared, ours, definition.options)
+        options = {name: value for layer in layers for name, value in layer.items()}
+        for table in options.keys() & {"endpoints", "prices"}:
+            options[table] = {k: v for layer in layers for k, v in layer.get(table, {}).items()}
+        return options

@@ -20,13 +20,16 @@ from reflexq.pipelines.names import check_component_name
 from reflexq.pipelines.options import Options, is_local
 from reflexq.pipelines.remote import WEBHOOKS
 from reflexq.pipelines.validation import storable, validate
-from reflexq.schedules.beat_backend import standing_key
 from reflexq.schedules.definition import BATCH_JOBS, Definition, Job
 from reflexq.schedules.rows import anchored, fields_of
 from reflexq.schedules.store import Store
 from reflexq.schedules.timing import Timing
 from reflexq.spool import Tasks
 from reflexq.submission import submission
+from reflexq.workers.config import own_keys, shared_options
+from reflexq.workers.control import Control
+from reflexq.workers.headroom import require_room, stored_size
+from reflexq.workers.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +60,9 @@ def create(
         require_up(backend)
         if checked.options:
             backend.prepare(checked.options, runs_code=checked.runs_code)
-            _warn_of_key(backend, checked.options)
+            if backend.is_local:
+                _warn_of_keys(backend.settings, checked.options)
+        require_room(backend.redis, sum(map(stored_size, checked.tasks)))
         store, timing = Store(backend.redis), checked.definition.timing
         definition = checked.definition.replacing(timing=timing.replacing(origin=store.now()))
         store.create(definition, checked.tasks)
@@ -181,7 +186,8 @@ def _with_options(
     decided = settled.model_dump(include={"model", "base_url"}, exclude_none=True)
     kept = given.model_dump(mode="json", exclude_unset=True) | decided
     stored, runs_code = ([], False) if tasks is None else _stored(backend, tasks, options)
-    return Plan(definition.replacing(options=kept), stored, settled, runs_code)
+    shared = shared_options(backend.settings).model_dump(mode="json", exclude_unset=True)
+    return Plan(definition.replacing(options=kept, shared=shared), stored, settled, runs_code)
 
 
 def _stored(backend: Backend, tasks: Tasks, options: Mapping[str, Any]) -> tuple[list[str], bool]:
@@ -197,11 +203,14 @@ def _stored(backend: Backend, tasks: Tasks, options: Mapping[str, Any]) -> tuple
     return stored, runs_code
 
 
-def _warn_of_key(backend: Backend, options: Options) -> None:
-    url, settings = options.base_url, backend.settings
-    if backend.is_local and settings.key and url and not standing_key(settings, url):
-        log.warning(
-            "A schedule does not keep your key, and `reflexq up` has none for %s. If that needs "
-            "one, start `reflexq up` with OPENAI_API_KEY, and with that URL as OPENAI_BASE_URL.",
-            url,
-        )
+def _warn_of_keys(settings: Settings, options: Options) -> None:
+    urls = {options.route(model).endpoint.base_url for model in options.models}
+    with Control(settings.sockets) as control:
+        for url in own_keys(settings, options):
+            if url in urls and not control.ask("key", batch=None, url=url)["key"]:
+                log.warning(
+                    "A schedule does not keep your key, and `reflexq up` has none for %s. If that "
+                    "needs one, start `reflexq up` with the key, and with that URL as "
+                    "OPENAI_BASE_URL or as an endpoint in REFLEXQ_CONFIG.",
+                    url,
+                )

@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from reflexq.pipelines.options import Positive
 from reflexq.pipelines.records import Record
+from reflexq.pipelines.validation import Positive
 from reflexq.schedules.timing import Timing
 
 Job = Literal["tasks", "watch", "source", "consolidate", "clean_up"]
@@ -32,6 +32,8 @@ class Definition(Record):
     source: str | None = None
     limit: Positive | None = None
     options: dict[str, Any] = Field(default_factory=dict)
+    shared: dict[str, Any] = Field(default_factory=dict)
+    """What REFLEXQ_CONFIG held where it was created."""
     older_than: float = 0
     archive_to: Path | None = None
     with_lessons: bool = False

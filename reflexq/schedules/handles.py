@@ -2,11 +2,12 @@
 
 import os
 import secrets
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import partial
 from typing import Any, Self
 
 from reflexq.backend import Backend
+from reflexq.pipelines.durations import Duration
 from reflexq.pipelines.names import check_component_name
 from reflexq.pipelines.records import Record
 from reflexq.schedules import creation, slots
@@ -16,7 +17,6 @@ from reflexq.schedules.store import Store
 from reflexq.spool import Tasks
 from reflexq.workers.connection import explaining_redis
 
-Duration = str | float | timedelta
 Place = str | os.PathLike[str]
 
 

@@ -74,9 +74,8 @@ class Store:
             raise Unavailable("Redis lost tasks while they were being sent. Nothing was scheduled.")
 
     def delete(self, name: str) -> None:
-        with self.redis.pipeline() as pipeline:
-            pipeline.unlink(key_of(name), *(key_of(name, part) for part in get_args(Part)))
-            pipeline.srem(NAMES, name).execute()
+        parts = (key_of(name, part) for part in get_args(Part))
+        run(self.redis, "delete", name, key_of(name), *parts)
 
     def read(self, name: str) -> Snapshot:
         # No transaction, which a full Redis would refuse.

@@ -1,25 +1,22 @@
 """The jobs that submit no batch. Each is safe to repeat, and returns what it did in words."""
 
 import threading
-from contextlib import closing
 from datetime import timedelta
 
 from reflexq import archives
-from reflexq.batch_options import given_options
 from reflexq.namespace import Memory
 from reflexq.schedules.beat_backend import BeatBackend
 from reflexq.schedules.definition import Definition
 from reflexq.schedules.state import as_time
 from reflexq.schedules.store import Store
 
-# Two schedules that archive would otherwise write the same draft file.
+# Two schedules that clean up would otherwise go for the same batches.
 _cleaning = threading.Lock()
 
 
 def consolidate(backend: BeatBackend, definition: Definition) -> str:
-    options = given_options(definition.options, backend.settings)
-    with closing(backend.calling(options)) as caller:
-        principles = Memory(caller, definition.namespace).consolidate(**definition.options)
+    memory = Memory(backend, definition.namespace)
+    principles = memory.consolidate(**backend.options_of(definition))
     return f"New principles: {len(principles):,}."
 
 
@@ -31,8 +28,8 @@ def clean_up(backend: BeatBackend, store: Store, definition: Definition) -> str:
 
 
 def _undelivered_ages(backend: BeatBackend, store: Store) -> list[timedelta]:
-    """A batch must outlive the delivery of its results. The margin is for the clean-up's length."""
-    ledger, later = backend.ledger, as_time(store.now()) + timedelta(hours=1)
+    """A batch must outlive the delivery of its results. The margin is for clocks that differ."""
+    ledger, later = backend.ledger, as_time(store.now()) + timedelta(minutes=5)
     ids = [firing.id for seen in store.all() for firing in seen.state.open]
     statuses = [ledger.status(batch) for batch in ids if ledger.fingerprint(batch)]
-    return [later - status.created for status in statuses if status.ended]
+    return [later - status.ended for status in statuses if status.ended]

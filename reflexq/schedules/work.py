@@ -1,8 +1,6 @@
 """Takes firings from due to ended. A kill at any line is made good by the next pass."""
 
-import shutil
 from contextlib import closing
-from pathlib import Path
 
 from redis import RedisError
 
@@ -87,7 +85,7 @@ class Work:
             self._end(firing, "finished", upkeep.clean_up(backend, self._store, definition))
         elif definition.job == "tasks":
             tasks = self._store.tasks(definition.name)
-            with submission(backend, tasks, definition.options, firing.id) as checked:
+            with submission(backend, tasks, backend.options_of(definition), firing.id) as checked:
                 self._save(firing)  # Checking takes time, in which the lease may have been lost.
                 checked.start()
             self._adopt(firing)
@@ -96,16 +94,17 @@ class Work:
 
     def _submit_new_rows(self, firing: Firing) -> None:
         backend, definition = self._backend, self._definition
-        options = given_options(definition.options, backend.settings)
-        with closing(NewRows(self._store, definition, options)) as rows:
+        options = backend.options_of(definition)
+        given = given_options(options, backend.settings)
+        with closing(NewRows(self._store, definition, given)) as rows:
             rows.gather()
             firing = firing.replacing(bad_rows=rows.bad, bad_row_count=rows.bad_count)
             if not rows.total:
                 self._end(firing, "empty", f"No new {'valid ' if rows.bad else ''}rows.")
                 return
             self._save(firing)
-            with submission(backend, rows.tasks(), definition.options, firing.id) as checked:
-                note_taking(self._lease, checked.tasks.manifest.fingerprint, rows.digests())
+            with submission(backend, rows.tasks(), options, firing.id) as checked:
+                note_taking(self._lease, checked.tasks.fingerprint, rows.digests())
                 checked.start()
         self._adopt(firing)
 
@@ -147,7 +146,9 @@ class Work:
         firing = firing.replacing(detail=detail)
         try:
             if definition.out and not firing.file:
-                firing = firing.replacing(file=str(_write_results(batch, definition.out)))
+                file = definition.out / f"{firing.id}.jsonl"
+                write_lines(file, (result.model_dump() for result in batch.iter_results()))
+                firing = firing.replacing(file=str(file))
             if definition.sink:
                 SINKS.require(definition.sink)(batch.iter_results(), status)
         except Exception as error:  # A sink is the user's code.
@@ -185,17 +186,6 @@ class Work:
 
         state = self._store.change(name, replace, self._lease).state
         self._open = {one.id: one for one in state.open}
-
-
-def _write_results(batch: Batch, folder: Path) -> Path:
-    """In a folder of its own first, since all the threads of a process share a draft's name."""
-    target, drafts = folder / f"{batch.id}.jsonl", folder / f".{batch.id}.part"
-    drafts.mkdir(exist_ok=True)
-    try:
-        write_lines(drafts / "results", (result.model_dump() for result in batch.iter_results()))
-        return (drafts / "results").replace(target)
-    finally:
-        shutil.rmtree(drafts, ignore_errors=True)
 
 
 def _trouble(error: Exception) -> str:
