@@ -1,0 +1,73 @@
+"""Schedules whose ticks and clock are the test's, and a webhook to hear them."""
+
+import json
+import threading
+import time
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from reflexq.schedules.beat_backend import BeatBackend
+from reflexq.schedules.store import Store
+from reflexq.schedules.ticks import tick
+from reflexq.workers.settings import load_settings
+
+MODEL = {"model": "actor", "memory": "own"}
+
+
+class Rig:
+    def __init__(self, client, url):
+        self.client = client
+        self.now = int(time.time())
+        self.backend = BeatBackend(load_settings(redis_url=url))
+        self.store = Store(self.backend.redis)
+
+    def create(self, name="s", **given):
+        return self.client.schedules.create(name, **{"every": 60, **MODEL, **given})
+
+    def tick(self, later=0, times=1):
+        self.now += later
+        for _ in range(times):
+            for thread in tick(self.backend, self.store):
+                thread.join()
+
+    def batches(self):
+        """Oldest first."""
+        return [self.client.batch(one) for one in sorted(self.backend.ledger.newest(1000))]
+
+    def ids(self):
+        return [[result.id for result in batch.results()] for batch in self.batches()]
+
+    def end_batches(self):
+        """With no workers, this is how a batch comes to have results."""
+        for batch in self.batches():
+            batch.cancel()
+
+
+def states(schedule):
+    """Oldest first."""
+    return [firing.state for firing in reversed(schedule.history())]
+
+
+@contextmanager
+def webhook(folder, name, statuses=()):
+    """Yields the file of services, and the notices so far. `statuses` are its first answers."""
+    heard, answers = [], iter(statuses)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            notice = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            heard.append(notice | {"key": self.headers["Idempotency-Key"]})
+            self.send_response(next(answers, 204))
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        services = folder / "services.toml"
+        services.write_text(f'[webhooks.{name}]\nurl = "http://127.0.0.1:{server.server_port}/"')
+        try:
+            yield services, heard
+        finally:
+            server.shutdown()
