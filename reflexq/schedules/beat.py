@@ -8,7 +8,7 @@ import time
 from functools import cache
 from typing import Any
 
-from celery.beat import Scheduler, Service
+from celery.beat import Scheduler, SchedulingError, Service
 from celery.signals import worker_ready
 from redis import RedisError
 
@@ -37,7 +37,10 @@ class SteadyScheduler(Scheduler):  # type: ignore[misc]
         for name, entry in self.schedule.items():
             if time.monotonic() >= self._due.get(name, 0):
                 self._due[name] = time.monotonic() + entry.schedule.seconds
-                self.apply_entry(entry)
+                try:
+                    self.apply_async(entry, advance=False)
+                except SchedulingError as error:
+                    log.warning("%s", error)
         return max(0, min(self._due.values()) - time.monotonic())
 
 

@@ -72,7 +72,7 @@ class Work:
             firing = self._open[firing.id]
             if self._adopt(firing):
                 return
-            if isinstance(error, InputError):
+            if isinstance(error, InputError) or firing.retry.attempts >= MOST_ATTEMPTS:
                 self._fail(firing, _trouble(error))
             else:
                 self._save(self._troubled(firing, error))

@@ -3,6 +3,8 @@
 import json
 import os
 import signal
+import subprocess
+import sys
 from contextlib import ExitStack, closing
 
 from reflexq import Client
@@ -65,6 +67,23 @@ def test_each_row_is_answered_once_through_two_beats_a_kill_and_a_redis_restart(
         pids = up.hold.describe()["pids"].values()
     # Beat has not held the stack from within.
     eventually(lambda: not any(map(is_alive, pids)))
+
+
+def test_beat_keeps_sending_when_its_clock_is_set_back():
+    script = """
+import datetime, time
+from reflexq.schedules.beat import SteadyScheduler, app
+
+app.conf.beat_schedule = {"tick": {"task": "tick", "schedule": 0.01}}
+beat, sent = SteadyScheduler(app), []
+beat.apply_async = lambda entry, **_: sent.append(entry)
+beat.schedule["tick"].last_run_at += datetime.timedelta(hours=1)
+for _ in range(3):
+    time.sleep(beat.tick() + 0.01)
+assert [entry.name for entry in sent].count("tick") == 3
+"""
+    # In a process of its own, since the app reads its settings as it is imported.
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_beat_consolidates_a_namespace_on_request(stack, name):

@@ -39,7 +39,10 @@ def test_ticks_that_come_at_once_fire_a_slot_once(rig):
     assert (states(schedule), rig.ids()) == (["running"] * 3, [["t1", "t2"]] * 3)
 
 
-def test_a_kill_before_any_command_loses_and_doubles_nothing(rig, tmp_path, monkeypatch, name):
+@pytest.mark.parametrize("total", [2, 3], ids=["same rows", "a row is added meanwhile"])
+def test_a_kill_before_any_command_loses_and_doubles_nothing(
+    rig, tmp_path, monkeypatch, name, total
+):
     send, budget = AbstractConnection.send_packed_command, [None]
 
     def until_killed(*arguments, **keywords):
@@ -65,7 +68,7 @@ def test_a_kill_before_any_command_loses_and_doubles_nothing(rig, tmp_path, monk
             schedule = rig.create(watch=rows, out=out, webhook=name)
             rig.now += 60
             outcomes = [survives(commands)]
-            write_rows(rows, charges(3))
+            write_rows(rows, charges(total))
             rig.tick(times=2)
             assert [batch.status().state for batch in rig.batches()] == ["running"]
             rig.end_batches()
@@ -75,7 +78,7 @@ def test_a_kill_before_any_command_loses_and_doubles_nothing(rig, tmp_path, monk
             rig.tick(times=2)
 
             written = [row["id"] for file in sorted(out.iterdir()) for row in read_rows(file)]
-            assert written == ["t1", "t2", "t3"]
+            assert written == [task["id"] for task in charges(total)]
             assert states(schedule) in (["cancelled", "empty"], ["cancelled", "cancelled"])
             told = {notice["id"] for notice in heard}
             assert all(f"{batch.id}:batch.finished" in told for batch in rig.batches())
@@ -262,6 +265,11 @@ def test_beats_keys_go_only_to_beats_own_url(rig, monkeypatch):
                 host = beat.reflector(options)
                 Context(reflexq.Task(prompt="Hi."), options, Run(), "reflector", host).ask("Hi.")
     assert [one.api_key for one in own.requests + other.requests] == ["sk-own", "none", "none"]
+
+
+def test_on_the_local_stack_beat_fires_nothing_unless_up_is_there_to_answer_for_it(bare):
+    bare.redis.ping()
+    assert not BeatBackend(bare.settings).may_work
 
 
 def test_the_creators_endpoints_and_budget_hold_unless_beat_has_its_own(rig, tmp_path):
