@@ -1,0 +1,59 @@
+"""The backend as beat has it: inside the local stack, and working to orders read from Redis."""
+
+from functools import partial
+from typing import Any
+
+from reflexq.backend import Backend
+from reflexq.pipelines.context import Host
+from reflexq.pipelines.options import Options
+from reflexq.schedules.definition import Definition
+from reflexq.stack.hold import Hold
+from reflexq.workers.config import shared_options
+from reflexq.workers.settings import Settings
+
+
+class _NoHold(Hold):
+    """Talks to the supervisor without holding it: a hold from inside would never end."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.started = set()
+
+    def attend(self, batch: str) -> None:
+        """`reflexq up` answers for every batch."""
+
+
+class BeatBackend(Backend):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._no_hold = _NoHold(settings)
+
+    @property
+    def hold(self) -> Hold:
+        return self._no_hold
+
+    @property
+    def may_work(self) -> bool:
+        """A client can keep the local stack going after `reflexq up` has ended."""
+        return not self.is_local or bool(self.hold.describe()["lasting"])
+
+    def pair(self, batch: str | None, given: Options | None = None) -> None:
+        """A schedule's URLs were read from the ledger, so no key is paired with them."""
+
+    def reflector(self, options: Options) -> Host:
+        """Finds its key as a worker does, for the same reason."""
+        # The SDK takes half a second to import.
+        from reflexq.workers.calling import call_alone
+        from reflexq.workers.pairing import endpoint_for
+
+        find = partial(endpoint_for, self.settings, "", options)
+        return Host(send=partial(call_alone, self.redis, options, find))
+
+    def options_of(self, definition: Definition) -> dict[str, Any]:
+        """Beat's own REFLEXQ_CONFIG goes before the creator's, so that a budget can be lowered."""
+        ours = shared_options(self.settings).model_dump(mode="json", exclude_unset=True)
+        layers = (definition.shared, ours, definition.options)
+        options = {name: value for layer in layers for name, value in layer.items()}
+        for table in options.keys() & {"endpoints", "prices"}:
+            options[table] = {k: v for layer in layers for k, v in layer.get(table, {}).items()}
+        return options
