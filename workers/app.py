@@ -10,6 +10,8 @@ from typing import Any, get_args
 from celery import Celery, chain
 
 from reflexq.pipelines.loop import Step, StepName
+from reflexq.workers import kombu_fix
+from reflexq.workers.broker import broker_settings
 from reflexq.workers.connection import connect
 from reflexq.workers.leases import Address
 from reflexq.workers.queues import queue_of
@@ -24,17 +26,11 @@ _INDEX_EVERY_SECONDS = 5
 _REDIS_PATIENCE_SECONDS = 3600
 
 settings = load_settings()
-
-
-def _broker_url(url: str) -> str:
-    if url.startswith("unix://"):
-        return url.replace("unix://", "redis+socket://", 1).replace("?db=", "?virtual_host=")
-    return url
-
+kombu_fix.install()
 
 app = Celery("reflexq", set_as_current=False)
 app.conf.update(
-    broker_url=_broker_url(settings.ledger_url),
+    **broker_settings(settings.ledger_url),
     broker_connection_max_retries=None,
     task_routes=lambda name, *_, **__: {"queue": name},
     # Results are in the ledger.

@@ -8,12 +8,14 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from celery.signals import worker_ready
+from redis import OutOfMemoryError
 
+from reflexq.memory.index import Index
 from reflexq.pipelines.errors import Unavailable
 from reflexq.pipelines.plugins import load_plugins
-from reflexq.workers import kombu_fix
 from reflexq.workers.app import app, publish, settings, steps
 from reflexq.workers.queues import JOBS, SLOTS, Role, announce, queue_of
 
@@ -30,7 +32,7 @@ def run_worker(roles: Sequence[Role], slots: int | None) -> None:
     # torch gives up the interpreter at each operation, and would wait 5 ms to get it back.
     sys.setswitchinterval(0.0005)
     load_plugins(settings.plugins)
-    kombu_fix.install()
+    Index.waits_for_restore = False
     _await_redis()
     keeper = Keeper(roles)
     worker_ready.connect(lambda **_: keeper.start(), weak=False)
@@ -84,9 +86,12 @@ class Keeper:
             threading.Thread(target=_repeat, args=(job, seconds), daemon=True).start()
 
     def _renew(self) -> None:
-        self._steps.leases.renew()
+        # A Redis that is full has still answered, and restarting this worker would mend nothing.
+        with suppress(OutOfMemoryError):
+            self._steps.leases.renew()
+            for role in self._roles:
+                announce(self._steps.redis, role)
         for role in self._roles:
-            announce(self._steps.redis, role)
             settings.heartbeat(role).touch()
 
     def _repair(self) -> None:
