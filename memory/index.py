@@ -2,9 +2,11 @@
 
 The ledger logs every change and remembers how much of the log each collection has been given.
 Every search first catches up, so a lesson can be recalled as soon as it is written. A collection
-that was lost comes back under a new id, and so is rebuilt from the start of the log.
+that was lost comes back under a new id, and so is rebuilt from the start of the log. If that
+is a long job, a worker does it in the background, and its trials go without recall meanwhile.
 """
 
+import logging
 import threading
 import time
 from collections import defaultdict
@@ -21,20 +23,33 @@ from reflexq.memory.store import LessonStore
 from reflexq.memory.vectors import vectors_of
 from reflexq.pipelines.errors import Blocked, Unavailable
 
+log = logging.getLogger(__name__)
+
 VIEWS: tuple[View, ...] = get_args(View)
 
 _BATCH = 64
 _REST_SECONDS = 5
 _STALE_KEPT = 20_000
+# Entries that take a few seconds to embed.
+_WORTH_WAITING_FOR = 256
+_RESTORER_SECONDS = 60
+
+
+class Restoring(Unavailable):
+    """Chroma is up, but has lost a collection that is not yet whole again."""
 
 
 class Index:
+    waits_for_restore = True
+    """A worker turns this off: a lost collection must not hold up its batches for minutes."""
+
     def __init__(self, chroma: Chroma, embedder: Embedder) -> None:
         self.embedder = embedder
         self._chroma = chroma
         self._collections: dict[tuple[str, View], str] = {}
         self._locks: defaultdict[tuple[str, View], threading.Lock] = defaultdict(threading.Lock)
         self._caught_up_as_of: dict[tuple[str, View], float] = {}
+        self._whole: set[str] = set()
         self._outage: tuple[float, str] = (0, "")
 
     def search(
@@ -53,7 +68,8 @@ class Index:
         for view in VIEWS:
             self._collections.pop((store.namespace, view), None)
             if self._has_entries(store, view) or store.redis.exists(f"{store.prefix}stale:{view}"):
-                self._catch_up(store, view)
+                with suppress(Restoring):
+                    self._catch_up(store, view)
                 store.redis.zremrangebyrank(f"{store.prefix}stale:{view}", 0, -_STALE_KEPT - 1)
 
     def purge(self, store: LessonStore, lesson: str, sources: Iterable[Source]) -> None:
@@ -71,7 +87,7 @@ class Index:
         for embedder in {store.redis.hget(settings, "embedder"), self.embedder.name} - {None}:
             for view in VIEWS:
                 self._chroma.drop(_name_of(store, view, embedder))
-        store.redis.delete(f"{store.prefix}indexed")
+        store.redis.delete(f"{store.prefix}indexed", f"{store.prefix}whole")
         store.redis.hset(settings, "embedder", self.embedder.name)
         self.refresh(store)
 
@@ -103,10 +119,39 @@ class Index:
             if known and self._caught_up_as_of.get(key, 0) > arrived:
                 return known
             began, collection = time.monotonic(), known or self._open(store, view)
+            if not (self.waits_for_restore or collection in self._whole):
+                self._restore_if_lost(store, view, collection)
             while self._apply_changes(store, view, collection) == _BATCH:
                 pass
+            if collection not in self._whole:
+                store.redis.hset(f"{store.prefix}whole", view, collection)
+                self._whole.add(collection)
             self._caught_up_as_of[key] = began
             return collection
+
+    def _restore_if_lost(self, store: LessonStore, view: View, collection: str) -> None:
+        """Raises `Restoring`. A collection that was never whole, as after an import, is awaited."""
+        if store.redis.hget(f"{store.prefix}whole", view) in (None, collection):
+            return
+        done = store.redis.hget(f"{store.prefix}indexed", collection) or 0
+        left = store.redis.zcount(f"{store.prefix}log:{view}", f"({done}", "+inf")
+        if left <= _WORTH_WAITING_FOR:
+            return
+        turn = f"{store.prefix}restoring:{collection}"
+        if store.redis.set(turn, 1, nx=True, ex=_RESTORER_SECONDS):
+            job = (store, view, collection, turn)
+            threading.Thread(target=self._restore, args=job, daemon=True).start()
+        raise Restoring(f"Chroma lost its index, which is being rebuilt: {left} entries to go.")
+
+    def _restore(self, store: LessonStore, view: View, collection: str, turn: str) -> None:
+        """One worker at a time, or each would embed the same entries."""
+        try:
+            while self._apply_changes(store, view, collection) == _BATCH:
+                store.redis.expire(turn, _RESTORER_SECONDS)
+        except (Blocked, Unavailable) as error:
+            log.warning("Chroma's index will be rebuilt later. %s", error)
+        finally:
+            store.redis.delete(turn)
 
     def _apply_changes(self, store: LessonStore, view: View, collection: str) -> int:
         """Returns how many entries were added."""
@@ -132,6 +177,8 @@ class Index:
         given = store.redis.zcount(f"{store.prefix}log:{view}", 0, done)
         if given > self._chroma.count(collection):  # Chroma was restored from an older copy, say.
             store.redis.hdel(f"{store.prefix}indexed", collection)
+            store.redis.hset(f"{store.prefix}whole", view, "")
+            self._whole.discard(collection)
         self._collections[store.namespace, view] = collection
         return collection
 
@@ -145,7 +192,7 @@ class Index:
             yield
         except Unavailable as error:
             self._collections.pop((store.namespace, view), None)
-            if not isinstance(error, CollectionGone):
+            if not isinstance(error, CollectionGone | Restoring):
                 self._outage = (time.monotonic() + _REST_SECONDS, str(error))
             raise
 
