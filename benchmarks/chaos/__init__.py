@@ -1,0 +1,1 @@
+"""The parts of the fault benchmark. benchmarks/faults.py puts them together."""
