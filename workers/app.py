@@ -12,7 +12,7 @@ from celery import Celery, chain
 from reflexq.pipelines.loop import Step, StepName
 from reflexq.workers import kombu_fix
 from reflexq.workers.broker import broker_settings
-from reflexq.workers.connection import connect
+from reflexq.workers.connection import WORKER_PATIENCE_SECONDS, connect
 from reflexq.workers.leases import Address
 from reflexq.workers.queues import queue_of
 from reflexq.workers.settings import load_settings
@@ -22,8 +22,6 @@ log = logging.getLogger(__name__)
 
 TRIAL: tuple[StepName, ...] = ("actor", "evaluator", "reflector")
 _INDEX_EVERY_SECONDS = 5
-# A worker with a reply in hand waits this long for Redis to come back, since the reply is paid for.
-_REDIS_PATIENCE_SECONDS = 3600
 
 settings = load_settings()
 kombu_fix.install()
@@ -53,7 +51,7 @@ app.conf.update(
 
 @cache
 def steps() -> Steps:
-    return Steps(connect(settings.ledger_url, patience=_REDIS_PATIENCE_SECONDS), settings)
+    return Steps(connect(settings.ledger_url, patience=WORKER_PATIENCE_SECONDS), settings)
 
 
 def publish(address: Address) -> None:

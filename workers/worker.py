@@ -22,6 +22,7 @@ from reflexq.workers.queues import JOBS, SLOTS, Role, announce, queue_of
 log = logging.getLogger(__name__)
 
 _REPAIR_EVERY_SECONDS = 0.1
+_TEND_EVERY_SECONDS = 1
 _REDIS_START_SECONDS = 120
 
 
@@ -71,7 +72,7 @@ def _await_redis() -> None:
 
 
 class Keeper:
-    """Renewal and repair have a thread each, so that a slow publish cannot cost a lease."""
+    """Its jobs have a thread each, so that a slow publish cannot cost a lease."""
 
     def __init__(self, roles: Sequence[Role]) -> None:
         self._roles = roles
@@ -82,7 +83,11 @@ class Keeper:
     def start(self) -> None:
         renew_every = min(2, self._steps.leases.seconds / 4)
         self._last_repair = time.monotonic()
-        for job, seconds in ((self._renew, renew_every), (self._repair, _REPAIR_EVERY_SECONDS)):
+        for job, seconds in (
+            (self._renew, renew_every),
+            (self._repair, _REPAIR_EVERY_SECONDS),
+            (self._steps.tend, _TEND_EVERY_SECONDS),
+        ):
             threading.Thread(target=_repeat, args=(job, seconds), daemon=True).start()
 
     def _renew(self) -> None:

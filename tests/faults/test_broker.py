@@ -10,6 +10,7 @@ from reflexq import Client
 from reflexq.stack.child import free_port
 from reflexq.testing import ScriptedEndpoint
 from reflexq.workers import kombu_fix
+from reflexq.workers.connection import connect
 from tests.faults.support import redis_server, worker
 from tests.support import calling, cashier, charges, eventually
 
@@ -55,6 +56,7 @@ def runs_a_batch(url):
 def test_a_worker_starts_on_a_full_redis_stays_alive_and_works_once_there_is_room(
     redis, url, fresh_home
 ):
+    connect(url, patience=0).close()
     send_stale_steps(url, 5)
     redis.config_set("maxmemory", 1)
     with worker(url, "--concurrency", 2) as process:
