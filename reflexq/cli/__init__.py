@@ -15,6 +15,7 @@ from reflexq.cli import (
     operations,
     review,
     running,
+    schedules,
     storage,
 )
 from reflexq.cli.terminal import Exit, fail
@@ -30,6 +31,7 @@ app = typer.Typer(
 for command in (running.run, running.submit, batches.status, batches.results, batches.show):
     app.command(rich_help_panel="Batches")(command)
 app.command(rich_help_panel="Batches")(demo.demo)
+app.add_typer(schedules.app, name="schedule", rich_help_panel="Batches")
 for steering in (control.pause, control.resume, control.cancel, control.retry, control.recheck):
     app.command(rich_help_panel="Control")(steering)
 for keeping in (storage.archive, storage.restore, storage.delete, storage.clean):
@@ -38,9 +40,6 @@ app.add_typer(review.app, name="review", rich_help_panel="Judging")
 app.command(rich_help_panel="Judging")(calibrate.calibrate)
 app.command(rich_help_panel="Memory")(compare.compare)
 app.add_typer(lessons.app, name="lessons", rich_help_panel="Memory")
-from reflexq.cli import schedules  # noqa
-
-app.add_typer(schedules.app, name="schedule", rich_help_panel="Batches")
 for operation in (operations.up, operations.worker, operations.serve, operations.doctor):
     app.command(rich_help_panel="Operations")(operation)
 

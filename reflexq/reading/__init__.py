@@ -1,0 +1,1 @@
+"""Tasks from files as people have them."""
