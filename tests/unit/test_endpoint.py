@@ -7,7 +7,14 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from reflexq.pipelines.endpoint import Endpoint, Refused, RequestFailed
-from reflexq.pipelines.errors import Blocked, Misconfigured, TaskFault, Unavailable
+from reflexq.pipelines.errors import (
+    Blocked,
+    Misconfigured,
+    PushedBack,
+    TaskFault,
+    TooLong,
+    Unavailable,
+)
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Reply
 from reflexq.testing import Failure, ScriptedEndpoint
@@ -39,7 +46,7 @@ def answering(body, pause=0):
 @pytest.mark.parametrize(
     ("failure", "meaning"),
     [
-        (Failure(400, code="context_length_exceeded"), TaskFault),
+        (Failure(400, code="context_length_exceeded"), TooLong),
         (Failure(403, code="content_filter"), TaskFault),
         (Failure(400, code="model_not_found"), Misconfigured),
         (Failure(400, code="unsupported_parameter"), Misconfigured),
@@ -49,8 +56,8 @@ def answering(body, pause=0):
         (Failure(401), Blocked),
         (Failure(404), Misconfigured),
         (Failure(429, code="insufficient_quota"), Blocked),
-        (Failure(429), Unavailable),
-        (Failure(503), Unavailable),
+        (Failure(429), PushedBack),
+        (Failure(503), PushedBack),
         (Failure(500), RequestFailed),
     ],
 )
