@@ -18,6 +18,10 @@ _TRANSPORT = {
     "socket_keepalive": True,
     # Also how long a wait for a message may be overdue before its connection is replaced.
     "health_check_interval": 5,
+    # The ledger repairs a lost message. kombu's copy of each that is in hand would cost two round
+    # trips, and be delivered again if its step outlasted the visibility timeout.
+    "ack_emulation": False,
+    "priority_steps": [0],
 }
 
 

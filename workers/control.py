@@ -4,6 +4,8 @@ import json
 import os
 import socket
 import stat
+import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -63,3 +65,20 @@ class Control:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class KeptControl:
+    """One connection for a process's quick questions, made again if the supervisor has changed."""
+
+    def __init__(self) -> None:
+        self._controls: dict[Path, Control] = {}
+        self._lock = threading.Lock()
+
+    def ask(self, sockets: Path, operation: str, **arguments: object) -> dict[str, Any]:
+        with self._lock:
+            if kept := self._controls.get(sockets):
+                with suppress(OSError):
+                    return kept.ask(operation, **arguments)
+                self._controls.pop(sockets).close()
+            self._controls[sockets] = Control(sockets)
+            return self._controls[sockets].ask(operation, **arguments)

@@ -1,7 +1,6 @@
 """Keeps a worker consuming through a Redis that restarts, goes silent or is full.
 
-These wrap methods of kombu 5.7, some of them private. They can afford to skip kombu's bookkeeping
-in Redis, since the ledger repairs a message that is lost and ignores one that comes twice.
+These wrap methods of kombu 5.7, some of them private.
 """
 
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from typing import Any
 
 from kombu import Connection
 from kombu.transport import virtual
-from kombu.transport.redis import Channel, QoS
+from kombu.transport.redis import Channel
 from redis import OutOfMemoryError, RedisError
 
 Method = Callable[..., Any]
@@ -22,9 +21,6 @@ def install() -> None:
     for owner, name, wrapper in (
         (Channel, "close", _close_despite_dead_connection),
         (Channel, "_queue_bind", _skip_if_full),
-        (QoS, "restore_visible", _skip_if_full),
-        (QoS, "append", _take_even_if_full),
-        (QoS, "ack", _free_the_slot_regardless),
         (Connection, "ensure_connection", _reconnect_promptly),
     ):
         setattr(owner, name, partialmethod(wrapper, getattr(owner, name)))
@@ -40,25 +36,9 @@ def _close_despite_dead_connection(channel: Any, close: Method) -> None:
 
 
 def _skip_if_full(owner: Any, write: Method, *arguments: Any, **keywords: Any) -> None:
-    """A worker makes these writes as it starts. Steps go straight to queues, by no binding."""
+    """A worker makes this write as it starts. Steps go straight to queues, by no binding."""
     with suppress(OutOfMemoryError):
         write(owner, *arguments, **keywords)
-
-
-def _take_even_if_full(qos: Any, append: Method, message: Any, delivery_tag: str) -> None:
-    """A message is copied to Redis as it is taken. If that is refused, the worker exits."""
-    try:
-        append(qos, message, delivery_tag)
-    except OutOfMemoryError:
-        virtual.QoS.append(qos, message, delivery_tag)
-
-
-def _free_the_slot_regardless(qos: Any, ack: Method, delivery_tag: str) -> None:
-    """An acknowledgement that fails would keep its slot for as long as the channel lasts."""
-    try:
-        ack(qos, delivery_tag)
-    except RedisError:
-        virtual.QoS.ack(qos, delivery_tag)
 
 
 def _reconnect_promptly(connection: Any, ensure: Method, *arguments: Any, **keywords: Any) -> Any:

@@ -9,7 +9,7 @@ from reflexq.pipelines.errors import Blocked, InputError, Unavailable
 from reflexq.pipelines.options import Options, is_local
 from reflexq.pipelines.routes import EndpointOptions
 from reflexq.workers.config import own_keys
-from reflexq.workers.control import Control
+from reflexq.workers.control import Control, KeptControl
 from reflexq.workers.settings import OPENAI_URL, Settings
 
 _PAIR_BY_CLIENT = (
@@ -20,6 +20,8 @@ _PAIR_BY_WORKER = (
     "Start the workers with {key_env}, and with this URL as OPENAI_BASE_URL or as an endpoint in "
     "REFLEXQ_CONFIG."
 )
+
+_supervisor = KeptControl()
 
 
 def endpoint_for(settings: Settings, batch: str, options: Options, model: str) -> Endpoint:
@@ -53,8 +55,7 @@ def endpoint_at(
 
 def _paired_key(settings: Settings, batch: str, url: str) -> str | None:
     try:
-        with Control(settings.sockets) as control:
-            key: str | None = control.ask("key", batch=batch, url=url)["key"]
+        key: str | None = _supervisor.ask(settings.sockets, "key", batch=batch, url=url)["key"]
     except OSError as error:
         raise Unavailable(f"The local stack is not answering: {error}") from error
     return key

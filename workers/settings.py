@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated
 
@@ -84,7 +85,7 @@ class Settings(BaseSettings):
     def models(self) -> Path:
         return self.home / "models"
 
-    @property
+    @cached_property
     def files(self) -> Path:
         """A worker's copies of what travels with batches."""
         return self.home / "files"
@@ -93,7 +94,7 @@ class Settings(BaseSettings):
         """A file that a worker role or beat touches every few seconds, for health checks."""
         return self.home / "run" / f"{process}.alive"
 
-    @property
+    @cached_property
     def sockets(self) -> Path:
         """The folder of the local stack's sockets, which only this user may enter."""
         folder = self.home / "run"

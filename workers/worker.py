@@ -9,19 +9,22 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
-from celery.signals import worker_ready
+from celery.signals import setup_logging, worker_ready
 from redis import OutOfMemoryError
 
 from reflexq.memory.index import Index
 from reflexq.pipelines.errors import Unavailable
 from reflexq.pipelines.plugins import load_plugins
-from reflexq.workers.app import app, publish, settings, steps
+from reflexq.workers.app import app, events, publish, settings, steps
+from reflexq.workers.logs import log_as_json
 from reflexq.workers.queues import JOBS, SLOTS, Role, announce, queue_of
 
 log = logging.getLogger(__name__)
 
 _REPAIR_EVERY_SECONDS = 0.1
+_EVENTS_EVERY_SECONDS = 0.25
 _TEND_EVERY_SECONDS = 1
 _REDIS_START_SECONDS = 120
 
@@ -37,9 +40,7 @@ def run_worker(roles: Sequence[Role], slots: int | None) -> None:
     _await_redis()
     keeper = Keeper(roles)
     worker_ready.connect(lambda **_: keeper.start(), weak=False)
-    # Celery reports two lines for every step that goes well.
-    for chatty in ("celery.app.trace", "celery.worker.strategy", "httpx2"):
-        logging.getLogger(chatty).setLevel(logging.WARNING)
+    setup_logging.connect(lambda **_: log_as_json(), weak=False)
     app.worker_main(
         [
             "--quiet",
@@ -86,6 +87,7 @@ class Keeper:
         for job, seconds in (
             (self._renew, renew_every),
             (self._repair, _REPAIR_EVERY_SECONDS),
+            (partial(events.flush, self._steps.redis), _EVENTS_EVERY_SECONDS),
             (self._steps.tend, _TEND_EVERY_SECONDS),
         ):
             threading.Thread(target=_repeat, args=(job, seconds), daemon=True).start()
@@ -108,8 +110,7 @@ class Keeper:
             self._quiet_until = now + lease / 3
         self._last_repair = now
         if now >= self._quiet_until:
-            for address in self._steps.leases.due():
-                publish(address)
+            publish(self._steps.leases.due())
 
 
 def _repeat(job: Callable[[], None], seconds: float) -> None:

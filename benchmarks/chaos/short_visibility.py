@@ -1,4 +1,4 @@
-"""A plugin for the workers: the broker delivers a message again after seconds, not an hour."""
+"""A plugin for the workers: the visibility timeout is seconds, not an hour."""
 
 from reflexq.workers.app import app
 

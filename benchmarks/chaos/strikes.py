@@ -109,12 +109,11 @@ def double_messages(scene: Scene) -> Blow:
 
 
 def long_step(scene: Scene) -> Blow:
-    """One call outlasts its lease and the visibility timeout, and its message comes again."""
-    hold, before = scene.endpoint.hold_next(), scene.witness.redeliveries
+    """One call outlasts its lease and the visibility timeout."""
+    hold = scene.endpoint.hold_next()
     try:
         wait_for("a call to hold", hold.caught.is_set)
         time.sleep(scene.plan.lease + _PAST_LEASE_SECONDS)
-        wait_for("a message to be delivered again", lambda: scene.witness.redeliveries > before)
     finally:
         hold.released.set()
     return Blow(time.time())

@@ -27,7 +27,6 @@ class Witness:
         """When each reply was first written."""
         self.begun: dict[int, float] = {}
         """When each task was first claimed."""
-        self.redeliveries = 0
         self.is_watching = False
         self._redis: Any = redis
         self._closed = False
@@ -81,7 +80,6 @@ class Witness:
     def _note(self, line: str) -> None:
         when, _, command = line.partition(" ")
         if not command.startswith("[0 lua]"):
-            self.redeliveries += '"RPUSH"' in command and "redelivered" in command
             return
         if claim := _CLAIM.search(command):
             self.begun.setdefault(int(claim[1]), float(when))

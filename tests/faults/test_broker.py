@@ -3,6 +3,7 @@
 from contextlib import contextmanager
 
 import pytest
+from celery import Celery, chain
 from kombu import Connection
 from kombu.exceptions import OperationalError
 
@@ -11,6 +12,7 @@ from reflexq.stack.child import free_port
 from reflexq.testing import ScriptedEndpoint
 from reflexq.workers import kombu_fix
 from reflexq.workers.connection import connect
+from reflexq.workers.messages import link, task_message
 from tests.faults.support import redis_server, worker
 from tests.support import calling, cashier, charges, eventually
 
@@ -72,17 +74,22 @@ def test_a_worker_starts_on_a_full_redis_stays_alive_and_works_once_there_is_roo
         assert process.poll() is None
 
 
-def test_an_acknowledgement_that_fails_still_frees_its_slot(redis, url):
-    kombu_fix.install()
-    send_stale_steps(url, 2)
+def test_a_step_s_message_is_what_celery_would_send_for_its_chain(redis, url):
+    celery = Celery(broker=url, set_as_current=False)
+    args, names = ["batch", 7, 2], ["reflexq.actor", "reflexq.evaluator", "reflexq.reflector"]
+    links = [celery.signature(name, args, immutable=True, queue=name) for name in names]
+    chain(*links, app=celery).apply_async(ignore_result=True)
+    redis.lpush(names[0], task_message(names[0], args, [link(n, args) for n in names[:0:-1]]))
+
+    def gist(message):
+        given, keywords, embedded = message.decode()
+        later = [(one["task"], one["args"], one["immutable"]) for one in embedded["chain"]]
+        headers = [message.headers[name] for name in ("lang", "task", "parent_id")]
+        return given, keywords, later, headers, message.delivery_info["routing_key"]
+
     with Connection(url) as connection:
-        channel = connection.channel()
-        channel.basic_qos(prefetch_count=1)
-        message = channel.basic_get("reflexq.actor")
-        assert not channel.qos.can_consume()
-        redis.set(channel.unacked_key, "not a hash, so that HDEL fails")
-        message.ack()
-        assert channel.qos.can_consume()
+        theirs, ours = (connection.default_channel.basic_get(names[0]) for _ in range(2))
+        assert gist(ours) == gist(theirs)
 
 
 def test_however_long_redis_is_away_it_is_tried_every_two_seconds(url, monkeypatch):
