@@ -1,0 +1,67 @@
+"""The same graph with shared lessons: a query before each trial, and an add for each lesson.
+
+Tasks run concurrently, and each makes its own calls: three embeddings, two queries and one add.
+"""
+
+import asyncio
+import os
+import secrets
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import chromadb
+import torch
+from chaos.cluster import Cluster, wait_for
+from sentence_transformers import SentenceTransformer
+
+from peers.async_model import on_one_loop
+from peers.langgraph_sqlite import solver
+from peers.workload import Runner
+from reflexq.memory.embedder import DEFAULT_EMBEDDER, fetch_embedder
+from reflexq.stack.child import is_listening
+
+_RECALLED = 3
+
+
+class ChromaMemory:
+    def __init__(self, host: str, port: int) -> None:
+        self._host, self._port = host, port
+        self._model = SentenceTransformer(str(fetch_embedder(DEFAULT_EMBEDDER)))
+        # For single texts, one on each core is quicker than one across them all.
+        self._threads = ThreadPoolExecutor(os.cpu_count(), "embed", torch.set_num_threads, (1,))
+        # The tokenizer is set up by its first use, which two threads must not share.
+        self._model.encode("warm")
+
+    async def begin(self) -> None:
+        client = await chromadb.AsyncHttpClient(self._host, self._port)
+        self._lessons = await client.create_collection(
+            f"lessons-{secrets.token_hex(4)}",
+            configuration={"hnsw": {"space": "cosine"}},
+            embedding_function=None,
+        )
+
+    async def recall(self, text: str) -> list[str]:
+        vector = await self._embed(text)
+        found: Any = await self._lessons.query(vector, n_results=_RECALLED, include=["documents"])
+        return list(found["documents"][0])
+
+    async def add(self, name: str, lesson: str) -> None:
+        await self._lessons.add(name, await self._embed(lesson), documents=lesson)
+
+    async def _embed(self, text: str) -> Any:
+        return await asyncio.wrap_future(self._threads.submit(self._model.encode, text))
+
+
+@contextmanager
+def contender(url: str, folder: Path) -> Iterator[Runner]:
+    with Cluster(folder) as cluster:
+        cluster.add("chroma", "serve", "chroma")
+        port = urlsplit(cluster.chroma_url).port or 0
+        memory = ChromaMemory(cluster.host, port)
+        wait_for("Chroma to start", lambda: is_listening(cluster.host, port))
+        with on_one_loop(solver(url, folder, memory), memory.begin) as run:
+            yield run
