@@ -7,22 +7,27 @@ import socket
 import sys
 import threading
 import time
-import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler
-from socketserver import ThreadingTCPServer
+from http import HTTPStatus
+from random import Random
+from socketserver import StreamRequestHandler, ThreadingTCPServer
 from typing import Any
 
 MAX_BODY_BYTES = 16 * 2**20
 
+_MAX_LINE_BYTES = 2**16
+_MAX_HEADERS = 100
+_PHRASES = {status.value: status.phrase for status in HTTPStatus}
+
+_ids = Random()
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Request:
-    """One call to `/v1/chat/completions`: its JSON, and the bearer key that it came with."""
+    """One call to `/v1/chat/completions`: its JSON, and the key that it came with."""
 
     body: dict[str, Any]
     api_key: str | None = field(default=None, repr=False)
@@ -127,50 +132,65 @@ _WRONG_KEY = Failure(401, "Incorrect API key.", "invalid_api_key")
 _NO_ROUTE = Failure(404, "The routes are POST /v1/chat/completions and GET /v1/models.")
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(StreamRequestHandler):
+    """Reads HTTP itself: `http.server` would double the processor time of a scripted call."""
+
     server: ChatServer
-    protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
-    def do_GET(self) -> None:
-        if self._route != "/v1/models":
-            self._fail(_NO_ROUTE)
-        elif not self.server.accepts(self._key):
-            self._fail(_WRONG_KEY)
-        else:
+    def handle(self) -> None:
+        self._is_last = False
+        while not self._is_last and (line := self.rfile.readline(_MAX_LINE_BYTES)):
+            outcome = self._respond(line.decode("latin-1").split(), self._read_headers())
+            if isinstance(outcome, Failure):
+                self._fail(outcome)
+            else:
+                self._send(200, outcome)
+
+    def _read_headers(self) -> dict[str, str] | None:
+        headers: dict[str, str] = {}
+        for _count in range(_MAX_HEADERS):
+            line = self.rfile.readline(_MAX_LINE_BYTES).decode("latin-1")
+            if not line.strip():
+                return headers
+            name, _, value = line.partition(":")
+            headers[name.lower()] = value.strip()
+        return None
+
+    def _respond(self, start: list[str], headers: dict[str, str] | None) -> object:
+        if len(start) != 3 or headers is None:
+            self._is_last = True
+            return Failure(400, "This is not an HTTP request, or it has too many headers.")
+        method, path, version = start
+        self._is_last = version != "HTTP/1.1" or headers.get("connection", "").lower() == "close"
+        body = self._read_body(headers, default_length="" if method == "POST" else "0")
+        if isinstance(body, Failure):
+            return body
+        route, key = (method, path.partition("?")[0]), _key_in(headers)
+        if route == ("POST", "/v1/chat/completions"):
+            return self._complete(_parse(body, key))
+        if route == ("GET", "/v1/models"):
             model = {"id": self.server.model, "object": "model", "created": 0, "owned_by": "local"}
-            self._send(200, {"object": "list", "data": [model]})
+            return {"object": "list", "data": [model]} if self.server.accepts(key) else _WRONG_KEY
+        self._is_last = True
+        return _NO_ROUTE
 
-    def do_POST(self) -> None:
-        request = self._read_request()
-        if isinstance(request, Failure):
-            self._fail(request)
-        elif isinstance(outcome := self._answer(request), Failure):
-            self._fail(outcome)
-        else:
-            self._send(200, _completion(request, outcome))
-
-    def log_message(self, format: str, *args: Any) -> None:
-        log.debug(format, *args)
-
-    @property
-    def _route(self) -> str:
-        return self.path.partition("?")[0]
-
-    @property
-    def _key(self) -> str | None:
-        scheme, _, key = self.headers.get("Authorization", "").partition(" ")
-        return key if scheme.lower() == "bearer" else None
-
-    def _read_request(self) -> Request | Failure:
-        length = self.headers.get("Content-Length", "")
-        if not length.isdecimal() or int(length) > MAX_BODY_BYTES:
+    def _read_body(self, headers: dict[str, str], default_length: str) -> bytes | Failure:
+        length = headers.get("content-length", default_length)
+        if not length.isdecimal() or len(length) > 20 or int(length) > MAX_BODY_BYTES:
             # The unread body would be taken for the next request.
-            self.close_connection = True
+            self._is_last = True
             status = 413 if length.isdecimal() else 411
             return Failure(status, f"Send a Content-Length of at most {MAX_BODY_BYTES} bytes.")
-        body = self.rfile.read(int(length))
-        return _parse(body, self._key) if self._route == "/v1/chat/completions" else _NO_ROUTE
+        if headers.get("expect", "").lower() == "100-continue":
+            self.wfile.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        return self.rfile.read(int(length))
+
+    def _complete(self, request: Request | Failure) -> object:
+        if isinstance(request, Failure):
+            return request
+        outcome = self._answer(request)
+        return outcome if isinstance(outcome, Failure) else _completion(request, outcome)
 
     def _answer(self, request: Request) -> Reply | Failure:
         self.server.observe(request)
@@ -193,15 +213,21 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _send(self, status: int, document: object, retry_after: float | None = None) -> None:
         body = json.dumps(document).encode()
-        self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(body)))
+        head = [
+            f"HTTP/1.1 {status} {_PHRASES.get(status, 'Error')}",
+            "Content-Type: application/json",
+            f"Content-Length: {len(body)}",
+        ]
         if retry_after is not None:
-            self.send_header("Retry-After", f"{retry_after:g}")
-        if self.close_connection:
-            self.send_header("Connection", "close")
-        self.end_headers()
-        self.wfile.write(body)
+            head.append(f"Retry-After: {retry_after:g}")
+        if self._is_last:
+            head.append("Connection: close")
+        self.wfile.write("\r\n".join([*head, "", ""]).encode() + body)
+
+
+def _key_in(headers: dict[str, str]) -> str | None:
+    scheme, _, key = headers.get("authorization", "").partition(" ")
+    return key if scheme.lower() == "bearer" else headers.get("api-key")
 
 
 def _parse(raw: bytes, key: str | None) -> Request | Failure:
@@ -226,7 +252,7 @@ def _completion(request: Request, reply: Reply) -> dict[str, object]:
     if reply.tool_calls:
         message |= {"content": reply.text or None, "tool_calls": reply.tool_calls}
     return {
-        "id": f"chatcmpl-{uuid.uuid4().hex}",
+        "id": f"chatcmpl-{_ids.getrandbits(128):032x}",
         "object": "chat.completion",
         "created": int(time.time()),
         "model": request.model,

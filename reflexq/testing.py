@@ -87,7 +87,8 @@ class ScriptedEndpoint:
     def _answer(self, request: Request) -> Reply | Failure:
         try:
             with self._counted():
-                time.sleep(self._latency)
+                if self._latency:
+                    time.sleep(self._latency)
                 return _with_usage(request, self._script(request))
         except BaseException as error:  # pytest.fail raises no Exception.
             self._errors.append(error)
@@ -114,7 +115,9 @@ def _with_usage(request: Request, outcome: Outcome) -> Reply | Failure:
         return Reply(text, read, math.ceil(len(text) / 4), reason)
     calls = outcome if isinstance(outcome, list) else [outcome]
     if not all(isinstance(call, ToolCall) for call in calls):
-        raise TypeError(f"A script returns a string, a Failure or ToolCalls, not {outcome!r}.")
+        raise TypeError(
+            f"A script returns a string, an Ending, a Failure or ToolCalls, not {outcome!r}."
+        )
     sent = [_as_sent(f"call_{len(request.messages)}_{n}", call) for n, call in enumerate(calls)]
     return Reply("", read, math.ceil(len(json.dumps(calls)) / 4), "tool_calls", sent)
 
