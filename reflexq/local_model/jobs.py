@@ -19,6 +19,12 @@ DEFAULT_MAX_TOKENS = 512
 # Below this, sampling is greedy in all but its risk of overflow.
 _MIN_TEMPERATURE = 1e-3
 _ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
+_NO_TOOLS = Failure(
+    400,
+    'The local model does not take "tools". Use tool_protocol = "text", which puts them in the '
+    "prompt.",
+    "unsupported_parameter",
+)
 
 
 @dataclass(eq=False)
@@ -60,6 +66,8 @@ class _Fields(BaseModel):
 
 
 def read_job(request: Request, chat: ChatFormat) -> Job | Failure:
+    if request.body.get("tools"):
+        return _NO_TOOLS
     try:
         fields = validate(_Fields, request.body)
         prompt = chat.encode([_message(message) for message in request.messages])

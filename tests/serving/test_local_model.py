@@ -86,6 +86,7 @@ def test_concurrent_requests_each_get_their_own_reply(client):
         ({"temperature": 3}, "temperature"),
         ({"max_tokens": 0}, "max_tokens"),
         ({"n": 2}, '"n"'),
+        ({"tools": [{"type": "function", "function": {"name": "pay"}}]}, "tool_protocol"),
         ({"role": "narrator"}, "Known roles"),
     ],
 )
