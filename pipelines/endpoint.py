@@ -1,16 +1,18 @@
 """One call to an OpenAI-compatible endpoint, and what each way of failing means for the batch."""
 
 import json
+import logging
+import os
+import ssl
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
-from email.utils import parsedate_to_datetime
 from functools import lru_cache
-from http.client import HTTPException
-from math import isfinite
+from http.client import HTTPException, IncompleteRead
 from typing import Any
 
+from reflexq.pipelines.adapting import OTHER_LIMIT, adapted, refused_parameter, stopped
+from reflexq.pipelines.complaints import Complaint, complaint_in
 from reflexq.pipelines.completions import read_reply
 from reflexq.pipelines.errors import (
     Blocked,
@@ -21,20 +23,27 @@ from reflexq.pipelines.errors import (
     TooLong,
     Unavailable,
 )
-from reflexq.pipelines.providers import Kind
+from reflexq.pipelines.providers import PROVIDERS, Cause, Kind
 from reflexq.pipelines.records import Reply
+from reflexq.pipelines.sizes import prompt_tokens, reply_limit
 from reflexq.pipelines.text import shorten, well_formed
 from reflexq.pipelines.transport import Connections, Oversized, Response
 
-_SPENT_QUOTA = (
-    "insufficient_quota",
-    "credit_balance",
-    "billing_not_active",
-    "spend_limit_exceeded",
-)
-_BAD_PROMPT = ("content_filter", "content_policy_violation")
-_BAD_SETTING = ("model_not_found", "unsupported_parameter", "unsupported_value")
 _CHECK_SETTINGS = "Check the model's name and its options."
+_BY_STATUS: dict[int, Cause] = {
+    402: "quota",
+    404: "model",
+    405: "model",
+    413: "too long",
+    429: "overload",
+    503: "overload",
+    529: "overload",
+}
+
+log = logging.getLogger(__name__)
+
+_refused: dict[tuple[str, str, str], frozenset[str]] = {}
+"""The parameters that a model has refused this process, by URL, model and reasoning effort."""
 
 
 class RequestFailed(Unavailable):
@@ -67,71 +76,104 @@ class Endpoint:
     headers: tuple[tuple[str, str], ...] = ()
 
     def complete(self, request: Mapping[str, Any], timeout: float) -> Reply:
-        """Send one chat request, once. Retrying is up to the ledger, which outlives us."""
-        response = self._post(request, timeout)
-        if response.status != 200:
-            raise self._meaning_of(response)
-        text = response.body.decode(errors="replace")
-        try:
-            return read_reply(json.loads(text), request)
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            sample = self._redact(text)
-            raise RequestFailed(f"{self.url} sent no chat completion, but: {sample}") from None
+        """Buy one reply. Retrying is up to the ledger, which outlives us.
 
-    def _post(self, request: Mapping[str, Any], timeout: float) -> Response:
-        body, deadline = json.dumps(request).encode(), time.monotonic() + timeout
+        A request is sent again only to leave out or rename a parameter that was refused.
+        """
+        deadline = time.monotonic() + timeout
+        model = (self.url, request["model"], str(request.get("reasoning_effort")))
+        refused = _refused.get(model, frozenset())
+        while True:
+            sent = adapted(request, PROVIDERS[self.kind].token_limit, refused)
+            outcome = self._outcome(self._post(sent, deadline, timeout), sent)
+            if isinstance(outcome, Reply):
+                break
+            if (name := refused_parameter(outcome, sent)) is None or name in refused:
+                raise self._meaning_of(outcome, sent)
+            refused |= {name}
+        _remember(model, refused)
+        return stopped(outcome, request.get("stop") or []) if "stop" in refused else outcome
+
+    def _post(self, request: Mapping[str, Any], deadline: float, timeout: float) -> Response:
+        body = json.dumps(request).encode()
         try:
             return _connections(self.url).post(body, self._headers(), deadline)
         except TimeoutError:
             raise TimedOut(f"{self.url} gave no reply within {timeout:g} s.") from None
         except Oversized:
             raise TaskFault(f"{self.url} sent a reply of more than 16 MB.") from None
+        except IncompleteRead:
+            raise Unavailable(f"{self.url} hung up in the middle of a reply.") from None
+        except ssl.SSLCertVerificationError as error:
+            raise Blocked(
+                f"The certificate of {self.url} is not trusted: {self._redact(str(error))} For an "
+                "authority of your own, start the workers with SSL_CERT_FILE."
+            ) from None
         except (OSError, HTTPException, ValueError) as error:
             raise Unavailable(f"Cannot reach {self.url}: {self._redact(str(error))}") from None
 
     def _headers(self) -> dict[str, str]:
-        key = (self.key or "none").strip()
+        # Some servers that check no key still want one.
+        key = (self.key or "").strip() or "none"
         if not (key.isascii() and key.isprintable()):
             raise Blocked(f"The key has a character that no key has. Check {self.key_env}.")
-        name = self.key_header or ("api-key" if self.kind == "azure" else None)
-        login = {name: key} if name else {"Authorization": f"Bearer {key}"}
-        usual = {"Content-Type": "application/json", "User-Agent": "reflexq"}
-        return usual | dict(self.headers) | login
+        carrier = (self.key_header or PROVIDERS[self.kind].key_header).lower()
+        return {
+            "content-type": "application/json",
+            "user-agent": "reflexq",
+            **{name.lower(): value for name, value in self.headers},
+            carrier: f"Bearer {key}" if carrier == "authorization" else key,
+        }
 
-    def _meaning_of(self, response: Response) -> ReflexqError:
-        status, signs = response.status, response.body.decode(errors="replace")
-        said = signs
-        with suppress(ValueError, LookupError, TypeError):
-            said = str(json.loads(signs)["error"]["message"])
-        message = f"{self.url} answered {status}: {self._redact(said)}"
-        retry_after = _retry_after(response.headers)
-        if "context_length_exceeded" in signs or status == 413:
-            return TooLong(message)
-        if status in (429, 503, 529) and not any(sign in signs for sign in _SPENT_QUOTA):
-            return PushedBack(message, retry_after=retry_after)
-        if status == 402 or any(sign in signs for sign in _SPENT_QUOTA):
-            return Blocked(f"{message} Check the account's balance.")
-        if any(sign in signs for sign in _BAD_PROMPT):
-            return TaskFault(message)
-        if status == 409:
-            return Unavailable(message, retry_after=retry_after)
-        if status == 408 or status >= 500:
-            return RequestFailed(message, retry_after=retry_after)
+    def _outcome(self, response: Response, request: Mapping[str, Any]) -> Reply | Complaint:
+        if 300 <= response.status < 400:
+            place = self._redact(response.headers.get("location", "another URL").partition("?")[0])
+            raise Misconfigured(f"{self.url} redirects to {place} Give the final base URL.")
+        document = _parsed(response.body)
+        if complaint := complaint_in(response.status, response.headers, document):
+            return _all_spent(request) if complaint.cause(request) == "cut off" else complaint
+        try:
+            return read_reply(document, request)
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            sample = self._redact(response.body.decode(errors="replace"))
+            raise RequestFailed(f"{self.url} sent no chat completion, but: {sample}") from None
+
+    def _meaning_of(self, complaint: Complaint, request: Mapping[str, Any]) -> ReflexqError:
+        message = f"{self.url} answered {complaint.status}: {self._redact(complaint.said)}"
+        match complaint.cause(request) or _BY_STATUS.get(complaint.status):
+            case "filter":
+                return TaskFault(f"{message} Its content filter refused the prompt.")
+            case "too long":
+                return TooLong(message)
+            case "quota":
+                return Blocked(f"{message} Check the account's balance.")
+            case "model":
+                return Misconfigured(f"{message} {PROVIDERS[self.kind].if_no_model}")
+            case "setting":
+                return Misconfigured(f"{message} {_CHECK_SETTINGS}")
+            case "overload":
+                return PushedBack(message, retry_after=complaint.retry_after)
+        return self._without_a_cause(complaint, message)
+
+    def _without_a_cause(self, complaint: Complaint, message: str) -> ReflexqError:
         keyless = None if self.key else f"No key was sent. {self.how_to_pair}"
-        if status == 401:
+        if complaint.status == 401:
             return Blocked(f"{message} {keyless or f'Check {self.key_env}.'}")
-        if status == 403:
+        if complaint.status == 403:
             return Refused(message, keyless or "Check what the key is allowed to use.")
-        if status in (404, 405):
-            return Misconfigured(f"{message} Check the model's name and the base URL.")
-        if any(sign in signs for sign in _BAD_SETTING):
-            return Misconfigured(f"{message} {_CHECK_SETTINGS}")
+        if complaint.status == 407:
+            return Blocked(f"{message} Check the login in the proxy's URL.")
+        if complaint.status == 409:
+            return Unavailable(message, retry_after=complaint.retry_after)
+        if complaint.status == 408 or complaint.status >= 500:
+            return RequestFailed(message, retry_after=complaint.retry_after)
         return Refused(message, _CHECK_SETTINGS)
 
     def _redact(self, text: str) -> str:
         """Servers echo keys in their errors, and errors are stored."""
-        text = well_formed(text.replace(self.key, "[key]") if self.key else text)
-        text = shorten(" ".join(text.split()), 400)
+        if key := (self.key or "").strip():
+            text = text.replace(key, "[key]")
+        text = shorten(" ".join(well_formed(text).split()), 400) or "(nothing)"
         return text if text.endswith((".", "。")) else f"{text}."
 
 
@@ -140,11 +182,25 @@ def _connections(url: str) -> Connections:
     return Connections(f"{url.rstrip('/')}/chat/completions")
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        with suppress(KeyError, ValueError):
-            if isfinite(seconds := float(headers[name]) * unit):
-                return max(0.0, seconds)
-    with suppress(KeyError, ValueError):
-        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
-    return None
+os.register_at_fork(after_in_child=_connections.cache_clear)
+
+
+def _parsed(body: bytes) -> Any:
+    text = body.decode(errors="replace")
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _all_spent(request: Mapping[str, Any]) -> Reply:
+    read, written = prompt_tokens(request), reply_limit(request) or 0
+    return Reply(text="", cut_off=True, input_tokens=read, output_tokens=written)
+
+
+def _remember(model: tuple[str, str, str], refused: frozenset[str]) -> None:
+    """Only once a reply has shown that these were what stood in the way."""
+    for name in sorted(refused - _refused.get(model, frozenset())):
+        _refused[model] = _refused.get(model, frozenset()) | {name}
+        remedy = f"sent as {OTHER_LIMIT[name]}" if name in OTHER_LIMIT else "left out"
+        log.warning("%s at %s refuses %s, so it is %s.", model[1], model[0], name, remedy)

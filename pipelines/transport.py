@@ -50,7 +50,7 @@ class Connections:
         self._is_tls = self._url.scheme == "https"
         self._proxy = _proxy_for(self._url)
         self._target = quote(self._url.path, safe="/%:@!$&'()*+,;=")
-        self._headers = {"Accept-Encoding": "gzip"}
+        self._headers = {"accept-encoding": "gzip"}
         if self._proxy and not self._is_tls:
             self._target = f"http://{self._url.netloc}{self._target}"
             self._headers |= _login(self._proxy)
