@@ -94,12 +94,16 @@ def seconds_to_first_call(home: Path, memory: str) -> float:
 
 def redis_memory(given: argparse.Namespace) -> Figures:
     cases = [padded(case) for case in fresh_cases(max(1, given.tasks // 10))]
-    with scratch_folder() as folder, ScriptedEndpoint(Meter()) as endpoint:
-        with Cluster(folder) as cluster, Client(redis_url=cluster.redis_url) as client:
-            cluster.add("worker", "worker")
-            require_passes(client, endpoint.url, cases, memory="own")
-            redis: Any = cluster.redis
-            size = sum(redis.memory_usage(key, samples=0) or 0 for key in redis.scan_iter())
+    with (
+        scratch_folder() as folder,
+        ScriptedEndpoint(Meter()) as endpoint,
+        Cluster(folder) as cluster,
+        Client(redis_url=cluster.redis_url) as client,
+    ):
+        cluster.add("worker", "worker")
+        require_passes(client, endpoint.url, cases, memory="own")
+        redis: Any = cluster.redis
+        size = sum(redis.memory_usage(key, samples=0) or 0 for key in redis.scan_iter())
     measure = f"Redis memory for a finished two-trial task with 1 kB of text, of {len(cases):,}"
     yield measure, f"{size / len(cases):,.0f} bytes"
 
@@ -113,15 +117,20 @@ def padded(case: Case) -> Case:
 
 
 def stack_memory(given: argparse.Namespace) -> Figures:
-    with scratch_folder() as home, ScriptedEndpoint(Meter()) as endpoint:
-        with ThreadPoolExecutor(1) as thread, stack_up(home), Client(home=home) as client:
-            cases, readings = fresh_cases(given.tasks), []
-            batch = thread.submit(require_passes, client, endpoint.url, cases, namespace="all")
-            while not wait([batch], timeout=2).done:
-                readings.append(megabytes_of_children())
-            batch.result()
+    with (
+        scratch_folder() as home,
+        ScriptedEndpoint(Meter()) as endpoint,
+        ThreadPoolExecutor(1) as thread,
+        stack_up(home),
+        Client(home=home) as client,
+    ):
+        cases, readings = fresh_cases(given.tasks), []
+        batch = thread.submit(require_passes, client, endpoint.url, cases, namespace="all")
+        while not wait([batch], timeout=2).done:
             readings.append(megabytes_of_children())
-            lessons = sum(1 for _ in client.memory("all").lessons())
+        batch.result()
+        readings.append(megabytes_of_children())
+        lessons = sum(1 for _ in client.memory("all").lessons())
     measure = f"PSS of `reflexq up` at {given.tasks:,} tasks and {lessons:,} lessons; its peak"
     yield measure, f"{readings[-1]:,.0f} MB; {max(readings):,.0f} MB"
 

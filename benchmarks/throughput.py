@@ -5,8 +5,8 @@
 
 Every task is wrong, reflected on, and then right. Each contender runs in its own process, and this
 one is the endpoint. A batch is timed from submission to its last result, after a warm-up, and
-counts only if every task passed with the right number of calls. With no latency, each contender runs
-at whichever concurrency was quickest on a sixth of the tasks, unless --concurrency is given.
+counts only if every task passed with the right number of calls. With no latency, each contender
+runs at whichever concurrency was quickest on a sixth of the tasks, unless --concurrency is given.
 """
 
 import argparse

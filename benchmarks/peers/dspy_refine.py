@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import dspy
 from dspy.clients.engines import LM15Engine
@@ -14,16 +14,27 @@ from peers.workload import ACTOR, MAX_TRIALS, REFLECTOR, Case, Runner, number_in
 _PROVIDER = "openai-chat"
 
 
+class SharedEngine(LM15Engine):
+    """Refine copies its model for each try, and each copy would otherwise connect anew."""
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self
+
+
 @contextmanager
 def contender(url: str, folder: Path) -> Iterator[Runner]:
-    # Refine copies its model for each try. Without one engine, each copy would connect anew.
     keys, urls = {_PROVIDER: "none"}, {_PROVIDER: url}
-    engine = LM15Engine(RouterConfig(api_keys=keys, base_urls=urls, max_connections=1024))
+    engine = SharedEngine(RouterConfig(api_keys=keys, base_urls=urls, max_connections=1024))
 
     def model(name: str) -> Any:
         return dspy.LM(f"openai/{name}", engine=engine, cache=False)
 
-    dspy.configure(lm=model(REFLECTOR), disable_history=True)
+    dspy.configure(
+        lm=model(REFLECTOR),
+        adapter=dspy.JSONAdapter(),
+        disable_history=True,
+        warn_on_type_mismatch=False,
+    )
     actor = dspy.Predict("task -> answer")
     actor.set_lm(model(ACTOR))
     refine = dspy.Refine(actor, N=MAX_TRIALS, reward_fn=_reward, threshold=1)

@@ -8,6 +8,7 @@ from peers import workload
 from reflexq.chat_server import text_of
 from reflexq.testing import Request
 
+# Only dspy marks fields in this way, and it wants them back as JSON.
 _DSPY_FIELD = "[[ ## "
 
 
@@ -49,17 +50,12 @@ def _answer(text: str) -> str:
     number = workload.number_in(text)
     is_told = workload.note(number) in text
     answer = workload.right_answer(number) if is_told else workload.wrong_answer(number)
-    return _as_dspy_fields(answer=answer) if _DSPY_FIELD in text else answer
+    return json.dumps({"answer": answer}) if _DSPY_FIELD in text else answer
 
 
 def _reflection(text: str) -> str:
     number = workload.number_in(text)
     lesson, note = workload.lesson(number), workload.note(number)
     if _DSPY_FIELD in text:
-        return _as_dspy_fields(discussion=lesson, advice=json.dumps({"self": note}))
+        return json.dumps({"discussion": lesson, "advice": {"self": note}})
     return f"Lesson: {lesson}\nReflection: {note}"
-
-
-def _as_dspy_fields(**fields: str) -> str:
-    parts = {**fields, "completed": ""}
-    return "\n\n".join(f"{_DSPY_FIELD}{name} ## ]]\n{value}" for name, value in parts.items())
