@@ -3,6 +3,7 @@
 These wrap methods of kombu 5.7, some of them private.
 """
 
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partialmethod
@@ -21,6 +22,7 @@ def install() -> None:
     for owner, name, wrapper in (
         (Channel, "close", _close_despite_dead_connection),
         (Channel, "_queue_bind", _skip_if_full),
+        (Channel, "_receive_one", _subscribe_later_if_full),
         (Connection, "ensure_connection", _reconnect_promptly),
     ):
         setattr(owner, name, partialmethod(wrapper, getattr(owner, name)))
@@ -39,6 +41,16 @@ def _skip_if_full(owner: Any, write: Method, *arguments: Any, **keywords: Any) -
     """A worker makes this write as it starts. Steps go straight to queues, by no binding."""
     with suppress(OutOfMemoryError):
         write(owner, *arguments, **keywords)
+
+
+def _subscribe_later_if_full(channel: Any, receive: Method, client: Any) -> Any:
+    """A full Redis refuses the subscription to remote control, and the worker would exit."""
+    try:
+        return receive(channel, client)
+    except OutOfMemoryError:
+        again = threading.Timer(5, setattr, (channel, "_in_listen", False))
+        again.daemon = True
+        again.start()
 
 
 def _reconnect_promptly(connection: Any, ensure: Method, *arguments: Any, **keywords: Any) -> Any:

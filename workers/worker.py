@@ -40,7 +40,9 @@ def run_worker(roles: Sequence[Role], slots: int | None) -> None:
     _await_redis()
     keeper = Keeper(roles)
     worker_ready.connect(lambda **_: keeper.start(), weak=False)
-    setup_logging.connect(lambda **_: log_as_json(), weak=False)
+    log_as_json()
+    # With a listener here, Celery leaves logging as it is.
+    setup_logging.connect(lambda **_: None, weak=False)
     app.worker_main(
         [
             "--quiet",

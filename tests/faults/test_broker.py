@@ -6,6 +6,7 @@ import pytest
 from celery import Celery, chain
 from kombu import Connection
 from kombu.exceptions import OperationalError
+from redis import Redis
 
 from reflexq import Client
 from reflexq.stack.child import free_port
@@ -51,6 +52,8 @@ def send_stale_steps(url, count):
 
 
 def runs_a_batch(url):
+    with Redis.from_url(url) as redis:
+        eventually(lambda: not redis.exists("reflexq:full"))
     with ScriptedEndpoint(cashier) as endpoint, Client(redis_url=url) as client:
         return client.submit(charges(2), **calling(endpoint)).wait(timeout=90).passed == 2
 
