@@ -31,7 +31,7 @@ from chaos.network import leave_the_host
 from chaos.scene import Plan, Scene, staged
 from chaos.strikes import STRIKES
 
-from reflexq.memory.embedder import DEFAULT_EMBEDDER, fetch_embedder
+from reflexq.memory.embedder import DEFAULT_EMBEDDER, prepare_embedder
 from reflexq.stack.redis_binary import fetch_redis
 from reflexq.workers.settings import load_settings
 
@@ -80,7 +80,7 @@ def main() -> None:
     given, started = arguments(), time.monotonic()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # While there is still a network.
-    fetch_embedder(DEFAULT_EMBEDDER)
+    prepare_embedder(DEFAULT_EMBEDDER)
     fetch_redis(load_settings().home)
     if given.namespaces:
         leave_the_host()

@@ -1,17 +1,21 @@
-"""Turns texts into vectors with sentence-transformers, which is loaded only when first needed."""
+"""Turns texts into vectors with a sentence-transformers model, which is loaded when first needed."""
 
 import sys
 from collections import OrderedDict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from reflexq.memory.chroma import Vector
+from reflexq.memory.quick_copy import QuickModel, quick_copy_of
 from reflexq.pipelines.errors import Blocked
 from reflexq.pipelines.text import shorten
 
 DEFAULT_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+Encode = Callable[[list[str]], Sequence[Any]]
 
 _CACHED_VECTORS = 2048
 # Hub repositories hold the same weights in several formats.
@@ -24,7 +28,7 @@ _WANTED_FILES: dict[str, Any] = {
 class Embedder:
     def __init__(self, name: str) -> None:
         self.name = name
-        self._model: Any = None
+        self._encode: Encode | None = None
         self._is_warm = False
         # One thread does it all: the tokenizer is not thread-safe, and torch keeps a pool for each.
         self._thread = ThreadPoolExecutor(1, "embedder")
@@ -48,12 +52,12 @@ class Embedder:
             self._thread.submit(self._loaded)
 
     def _serve_waiting(self) -> None:
-        """All at once, since a batch is three times as quick."""
+        """All at once, which uses every core, or a GPU."""
         requests = [self._waiting.popleft() for _ in range(len(self._waiting))]
         wanted = dict.fromkeys(text for texts, _ in requests for text in texts)
         try:
             if new := [text for text in wanted if text not in self._recent]:
-                vectors = self._loaded().encode(new, show_progress_bar=False)
+                vectors = self._loaded()(new)
                 self._recent.update(zip(new, vectors, strict=True))
         except Exception as error:
             for _, outcome in requests:
@@ -64,28 +68,34 @@ class Embedder:
         while len(self._recent) > _CACHED_VECTORS:
             self._recent.popitem(last=False)
 
-    def _loaded(self) -> Any:
-        if self._model is None:
+    def _loaded(self) -> Encode:
+        if self._encode is None:
             folder = fetch_embedder(self.name)
             try:
-                self._model = _load(folder)
+                copy = quick_copy_of(folder)
+                self._encode = QuickModel(copy).encode if copy else _in_torch(folder)
             except Exception as error:  # Loaders raise anything; the remedy is the same.
                 raise _unusable(self.name, error) from error
-        return self._model
+        return self._encode
 
 
-def _load(folder: Path) -> Any:
-    """Without the library's progress bar, which would land amid a command's own output."""
+def _in_torch(folder: Path) -> Encode:
+    """Without the library's progress bars, which would land amid a command's own output."""
     from sentence_transformers import SentenceTransformer
     from transformers.utils import logging
 
     had_bars = logging.is_progress_bar_enabled()
     logging.disable_progress_bar()
     try:
-        return SentenceTransformer(str(folder))
+        return partial(SentenceTransformer(str(folder)).encode, show_progress_bar=False)
     finally:
         if had_bars:
             logging.enable_progress_bar()
+
+
+def prepare_embedder(name: str) -> None:
+    """Does the slow things that are done once, in the user's sight and before a batch waits."""
+    quick_copy_of(fetch_embedder(name))
 
 
 def cached_embedder(name: str) -> Path | None:

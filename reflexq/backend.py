@@ -8,7 +8,7 @@ from redis import Redis
 
 from reflexq.local_model.prepare import prepare
 from reflexq.memory.chroma import Chroma
-from reflexq.memory.embedder import Embedder, fetch_embedder
+from reflexq.memory.embedder import Embedder, prepare_embedder
 from reflexq.memory.index import Index
 from reflexq.pipelines.context import Host
 from reflexq.pipelines.errors import InputError, ReflexqError
@@ -127,7 +127,7 @@ class Backend:
                     "To run it with your own rights all the same, set REFLEXQ_ALLOW_UNSANDBOXED=1."
                 )
             if options.searches:
-                fetch_embedder(stack["embedder"])
+                prepare_embedder(stack["embedder"])
         for model in filter(is_local, options.models):
             prepare(local_source(model), self.settings.models)
 

@@ -1,0 +1,28 @@
+import numpy as np
+from sentence_transformers import SentenceTransformer
+
+from reflexq.memory import embedder
+from reflexq.memory.embedder import DEFAULT_EMBEDDER, Embedder, fetch_embedder
+from reflexq.memory.quick_copy import quick_copy_of
+
+TEXTS = ["Charge the card twelve dollars.", "哪条河最长？", "SELECT name FROM city", "word " * 500]
+
+
+def cosines(ours, theirs):
+    ours, theirs = (np.array(v) / np.linalg.norm(v, axis=1, keepdims=True) for v in (ours, theirs))
+    return (ours * theirs).sum(axis=1)
+
+
+def test_the_quick_copy_and_the_fallback_both_give_the_model_s_vectors(monkeypatch):
+    folder = fetch_embedder(DEFAULT_EMBEDDER)
+    expected = SentenceTransformer(str(folder)).encode(TEXTS)
+    assert quick_copy_of(folder)
+    assert cosines(Embedder(DEFAULT_EMBEDDER).embed(TEXTS), expected).min() > 0.98
+
+    monkeypatch.setattr(embedder, "quick_copy_of", lambda folder: None)
+    assert cosines(Embedder(DEFAULT_EMBEDDER).embed(TEXTS), expected).min() > 0.9999
+
+
+def test_a_text_s_vector_does_not_depend_on_its_company():
+    [alone] = Embedder(DEFAULT_EMBEDDER).embed(TEXTS[:1])
+    assert Embedder(DEFAULT_EMBEDDER).embed(TEXTS)[0] == alone
