@@ -35,6 +35,7 @@ def _isolated(tmp_path_factory):
                 patch.delenv(name)
         patch.setenv("REFLEXQ_HOME", str(tmp_path_factory.mktemp("home")))
         patch.setenv("REFLEXQ_PLUGINS", str(ROOT / "tests" / "loops" / "plugin.py"))
+        patch.setenv("REFLEXQ_DASHBOARD_PORT", "0")
         patch.setenv("COLUMNS", "200")
         yield
 

@@ -72,6 +72,10 @@ class Settings(BaseSettings):
     flower_address: str = "127.0.0.1"
     flower_port: Annotated[int, Field(ge=1, le=65535)] = 5555
     flower_password: SecretStr | None = None
+    dashboard_address: str = "127.0.0.1"
+    dashboard_port: Annotated[int, Field(ge=0, le=65535)] = 5556
+    dashboard_token: Annotated[SecretStr, AfterValidator(_sendable)] | None = None
+    dashboard_hosts: str = ""
     api_key: Annotated[SecretStr, AfterValidator(_sendable)] | None = Field(
         default=None, validation_alias="OPENAI_API_KEY"
     )
