@@ -14,6 +14,7 @@ from reflexq.batch_options import for_new_batch, given_options
 from reflexq.jsonl import write_lines
 from reflexq.lesson_files import Text, add_rows, as_row, checked_row, read_rows
 from reflexq.memory.credit import credit, credit_to_learned
+from reflexq.memory.editing import reword
 from reflexq.memory.effect import Experiment
 from reflexq.memory.index import VIEWS
 from reflexq.memory.learning import share_example, share_lessons
@@ -71,7 +72,7 @@ class Memory:
         """The lessons whose tasks or failures are most like the text, each with its similarity."""
         if type(limit) is not int or not 1 <= limit <= 100:
             raise InputError(f"The limit must be a whole number from 1 to 100, not {limit!r}.")
-        text = _checked(_Search, text=text).text
+        text = _checked(_Words, text=text).text
         store, index = self._store, self._backend.index
         gist, best = store.gist_of(text), dict[str, Match]()
         views = [view for view in VIEWS if examples or view != "examples"]
@@ -85,10 +86,19 @@ class Memory:
         [(lesson_id, _)] = add_rows(self._store, [checked_row({"text": text, "task": task})])
         if lesson := self._store.get([lesson_id]).get(lesson_id):
             return lesson
-        raise InputError(
-            f'The namespace "{self.namespace}" is full of lessons that have proved more useful. '
-            f"Raise its capacity, which is {self.capacity}, or delete some."
-        )
+        raise self._full()
+
+    def edit(self, lesson_id: str, text: str) -> Lesson:
+        """Returns the lesson that now holds this text, with the same source tasks.
+
+        If it makes another point, it is a new lesson with no evidence, and the old one is retired.
+        """
+        old, text = self.get(lesson_id), _checked(_Words, text=text).text.strip()
+        if old.kind == "example":
+            raise InputError("An example is an answer that passed its check, and cannot be edited.")
+        if lesson := reword(self._store, old, text):
+            return lesson
+        raise self._full()
 
     def pin(self, lesson_id: str) -> None:
         """Show it wherever it is relevant. It is never withheld, retired or forgotten."""
@@ -206,6 +216,12 @@ class Memory:
         store.raise_counts([*credit(run), *credit_to_learned(run, learned)])
         return list(store.get(learned).values())
 
+    def _full(self) -> InputError:
+        return InputError(
+            f'The namespace "{self.namespace}" is full of lessons that have proved more useful. '
+            f"Raise its capacity, which is {self.capacity}, or delete some."
+        )
+
     def _reflecting(self, task: str, run: Run, options: Options) -> Context:
         return Context(
             Task(prompt=task), options, run, "reflector", self._backend.reflector(options)
@@ -223,7 +239,7 @@ class Memory:
         return LessonStore(self._backend.redis, self.namespace)
 
 
-class _Search(BaseModel, strict=True):
+class _Words(BaseModel, strict=True):
     text: Text
 
 
