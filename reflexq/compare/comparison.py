@@ -13,6 +13,7 @@ from reflexq.compare.report import ArmReport, Report
 from reflexq.compare.resampling import resample
 from reflexq.compare.runner import ComparisonPaused, Runner, Watch
 from reflexq.compare.scoring import Outcomes, Scorer
+from reflexq.compare.store import keep_finding
 from reflexq.pipelines.context import Host
 from reflexq.pipelines.errors import Blocked, InputError, Unavailable
 from reflexq.spool import Tasks
@@ -59,7 +60,7 @@ class Comparison:
     ) -> None:
         with _nothing_submitted():
             self.plan = make_plan(backend.settings, tasks, options, **layout)
-        self._runner = Runner(backend, self.plan)
+        self._backend, self._runner = backend, Runner(backend, self.plan)
         host = Host(allow_unsandboxed=backend.settings.allow_unsandboxed)
         self._scorer = Scorer(self.plan.split.held_out, host)
 
@@ -80,9 +81,11 @@ class Comparison:
             if self.plan.retries:
                 self._scorer.require_sandbox()
         try:
-            return self._report(self._arms(watch))
+            report = self._report(self._arms(watch))
         except (Blocked, InputError, Unavailable) as error:
             raise ComparisonPaused(self.plan.id, str(error)) from error
+        keep_finding(self._backend.redis, report)
+        return report
 
     def _arms(self, watch: Watch) -> dict[str, ArmReport]:
         design, scorer = self.plan.design, self._scorer
