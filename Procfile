@@ -5,3 +5,4 @@ evaluator: reflexq worker --role evaluator
 reflector: reflexq worker --role reflector
 beat: reflexq serve beat
 flower: reflexq serve flower
+dashboard: reflexq dashboard

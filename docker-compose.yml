@@ -94,7 +94,24 @@ services:
       <<: *health
       test: [CMD, curl, --fail, --silent, "http://127.0.0.1:5555/healthcheck"]
 
+  dashboard:
+    <<: *after-stores
+    command: reflexq dashboard
+    environment:
+      <<: *environment
+      REFLEXQ_DASHBOARD_ADDRESS: 0.0.0.0
+      REFLEXQ_DASHBOARD_HOSTS: dashboard,${REFLEXQ_DASHBOARD_HOSTS:-}
+      REFLEXQ_DASHBOARD_TOKEN: ${REFLEXQ_DASHBOARD_TOKEN:?Set REFLEXQ_DASHBOARD_TOKEN in .env}
+      REFLEXQ_FLOWER_PORT: ${REFLEXQ_FLOWER_PORT:-5555}
+    # Searching the lessons loads the embedder.
+    volumes: [dashboard:/data]
+    ports: ["127.0.0.1:${REFLEXQ_DASHBOARD_PORT:-5556}:5556"]
+    healthcheck:
+      <<: *health
+      test: [CMD, curl, --fail, --silent, "http://127.0.0.1:5556/healthcheck"]
+
 volumes:
+  dashboard:
   redis:
   chroma:
   embedder:

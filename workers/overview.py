@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from redis import Redis
 
 from reflexq.pipelines.records import Status
-from reflexq.workers.ledger import Outcome, batch_key
+from reflexq.workers.ledger import Ledger, Outcome, batch_key
 from reflexq.workers.marks import NO_FAILURE, WIDTH, first_failure, trial_mark
 
 _UNENDED = "\0"
@@ -31,6 +31,20 @@ class FailureGroup(NamedTuple):
     fixed: int
     """Those that passed in the end."""
     sample: str
+
+
+def count_batches(redis: Any) -> int:
+    return int(redis.zcard("reflexq:batches"))
+
+
+def waiting_by_batch(redis: Any) -> dict[str, int]:
+    """How many tasks wait for a person, in each batch that has any. The oldest batch is first."""
+    batches = Ledger(redis).batches_where("state", "running", "paused")
+    with redis.pipeline(transaction=False) as pipeline:
+        for batch in batches:
+            pipeline.zcard(batch_key(batch, "waiting"))
+        counts = zip(batches, pipeline.execute(), strict=True)
+    return {batch: count for batch, count in counts if count}
 
 
 class Overview:

@@ -10,6 +10,7 @@ from reflexq.cli import (
     calibrate,
     compare,
     control,
+    dashboard,
     demo,
     lessons,
     operations,
@@ -30,7 +31,8 @@ app = typer.Typer(
 )
 for command in (running.run, running.submit, batches.status, batches.results, batches.show):
     app.command(rich_help_panel="Batches")(command)
-app.command(rich_help_panel="Batches")(demo.demo)
+for showing in (dashboard.dashboard, dashboard.report, demo.demo):
+    app.command(rich_help_panel="Batches")(showing)
 app.add_typer(schedules.app, name="schedule", rich_help_panel="Batches")
 for steering in (control.pause, control.resume, control.cancel, control.retry, control.recheck):
     app.command(rich_help_panel="Control")(steering)

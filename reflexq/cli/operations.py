@@ -3,16 +3,21 @@
 import time
 from contextlib import suppress
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.table import Table
 
 from reflexq.cli.connect import open_backend
+from reflexq.cli.dashboard import announce
 from reflexq.cli.terminal import Exit, JsonFlag, note, out, plain, print_json, say
 from reflexq.pipelines.errors import InputError
 from reflexq.workers.control import control_path
 from reflexq.workers.queues import ROLES
+
+if TYPE_CHECKING:
+    from reflexq.backend import Backend
+    from reflexq.workers.settings import Settings
 
 RoleName = StrEnum("RoleName", ROLES)  # type: ignore[misc]
 ServiceName = StrEnum("ServiceName", ["redis", "chroma", "beat", "flower"])
@@ -21,11 +26,10 @@ _LEVEL_STYLES = {"ok": "green", "note": "yellow", "fault": "red"}
 
 
 def up() -> None:
-    """Run Redis, Chroma, workers, beat and Flower on this machine until Ctrl-C."""
-    from reflexq.stack.services import FLOWER_USER, flower_password
+    """Run Redis, Chroma, workers, beat, the dashboard and Flower on this machine until Ctrl-C."""
+    from reflexq.dashboard.server import Dashboard
 
     with open_backend(lasting=True) as backend, suppress(KeyboardInterrupt):
-        settings = backend.settings
         if not backend.is_local:
             raise InputError(
                 "`reflexq up` runs a Redis of its own, but REFLEXQ_REDIS_URL is set. Unset it, or "
@@ -33,24 +37,37 @@ def up() -> None:
             )
         backend.hold.start("redis")
         backend.pair(None)
-        backend.hold.start("chroma", *ROLES, "beat", "flower")
-        password = flower_password(settings)
-        if settings.flower_password:
-            password = "from REFLEXQ_FLOWER_PASSWORD"
-        elif not out.is_terminal:
-            password = f"in {settings.home / 'flower-password'}"
-        say("The stack is up. Ctrl-C stops it.", "bold")
-        say(f"Flower: http://{settings.flower_address}:{settings.flower_port}")
-        say(f"        user {FLOWER_USER}, password {password}")
-        say(f"Logs:   {settings.home / 'logs'}")
-        ledger, hold = backend.ledger, backend.hold
-        for batch in ledger.batches_where("cause", "stopped"):
-            say(f"Resuming batch {batch}, which was running when the stack stopped.")
-            ledger.resume(batch, ledger.options(batch))
-        with suppress(KeyboardInterrupt):
-            while hold.describe():
-                time.sleep(1)
+        # In this process: as the supervisor's child, its hold would keep the stack from stopping.
+        with Dashboard(backend) as served:
+            backend.hold.start("chroma", *ROLES, "beat", "flower")
+            say("The stack is up. Ctrl-C stops it.", "bold")
+            announce(served, backend.settings)
+            _announce_flower(backend.settings)
+            say(f"Logs:      {backend.settings.home / 'logs'}")
+            _hold_until_interrupted(backend)
         note("Stopping. Batches that no client waits for are paused until the next `reflexq up`.")
+
+
+def _announce_flower(settings: "Settings") -> None:
+    from reflexq.stack.services import FLOWER_USER, flower_password
+
+    password = flower_password(settings)
+    if settings.flower_password:
+        password = "from REFLEXQ_FLOWER_PASSWORD"
+    elif not out.is_terminal:
+        password = f"in {settings.home / 'flower-password'}"
+    say(f"Flower:    http://{settings.flower_address}:{settings.flower_port}")
+    say(f"           user {FLOWER_USER}, password {password}")
+
+
+def _hold_until_interrupted(backend: "Backend") -> None:
+    ledger, hold = backend.ledger, backend.hold
+    for batch in ledger.batches_where("cause", "stopped"):
+        say(f"Resuming batch {batch}, which was running when the stack stopped.")
+        ledger.resume(batch, ledger.options(batch))
+    with suppress(KeyboardInterrupt):
+        while hold.describe():
+            time.sleep(1)
 
 
 def worker(

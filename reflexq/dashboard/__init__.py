@@ -1,1 +1,1 @@
-"""The dashboard and the offline report."""
+"""The web dashboard and the offline report. docs/dashboard.md is their manual."""

@@ -16,6 +16,8 @@ from reflexq.workers.settings import Settings
 
 FLOWER_USER = "reflexq"
 
+_SHORTEST_TOKEN = 16
+
 
 def prepare_home(settings: Settings) -> None:
     for folder in (settings.home, settings.sockets, settings.home / "run", settings.home / "logs"):
@@ -81,10 +83,26 @@ def flower_password(settings: Settings) -> str:
         if "," in password:  # Flower would read it as two logins.
             raise InputError("REFLEXQ_FLOWER_PASSWORD cannot hold a comma.")
         return password
-    path = settings.home / "flower-password"
+    return _made_up(settings.home / "flower-password", 12)
+
+
+def dashboard_token(settings: Settings) -> str:
+    """As `flower_password`."""
+    if settings.dashboard_token is None:
+        return _made_up(settings.home / "dashboard-token", 24)
+    token = settings.dashboard_token.get_secret_value()
+    if len(token) < _SHORTEST_TOKEN:
+        raise InputError(
+            f"REFLEXQ_DASHBOARD_TOKEN needs at least {_SHORTEST_TOKEN} characters. "
+            "Unset it to have one made up, or use what `openssl rand -hex 16` prints."
+        )
+    return token
+
+
+def _made_up(path: Path, size: int) -> str:
     path.touch(mode=0o600)
     if not path.read_text().strip():
-        path.write_text(secrets.token_urlsafe(12))
+        path.write_text(secrets.token_urlsafe(size))
     return path.read_text().strip()
 
 

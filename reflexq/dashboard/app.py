@@ -1,0 +1,141 @@
+"""The routes, and what every request goes through."""
+
+from collections.abc import Callable
+from urllib.parse import parse_qsl, urlencode
+
+from redis import Redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, PlainTextResponse, Response
+from starlette.routing import Route
+
+from reflexq.backend import Backend
+from reflexq.dashboard import batches, comparisons, lessons, review, schedules, stories
+from reflexq.dashboard.access import HEADERS, Access
+from reflexq.dashboard.pace import Pace
+from reflexq.dashboard.rendering import render, script, style_sheet
+from reflexq.dashboard.visit import Visit, redirect
+from reflexq.pipelines.errors import InputError, ReflexqError
+from reflexq.workers.connection import explaining_redis
+from reflexq.workers.metrics import exposition
+
+View = Callable[[Visit], Response]
+
+_LARGEST_FORM = 8 * 2**20
+_PROBE_SECONDS = 5
+_TITLES = {403: "Refused", 404: "Not found", 503: "Not available"}
+
+
+def _metrics(visit: Visit) -> Response:
+    return Response(exposition(visit.backend.redis), media_type="text/plain; version=0.0.4")
+
+
+_PAGES: dict[str, View] = {
+    "/": batches.every_batch,
+    "/batch": batches.one_batch,
+    "/task": stories.one_task,
+    "/lessons": lessons.every_lesson,
+    "/lesson": lessons.one_lesson,
+    "/review": review.queue,
+    "/schedules": schedules.every_schedule,
+    "/comparisons": comparisons.every_comparison,
+    "/comparison": comparisons.one_comparison,
+    "/metrics": _metrics,
+}
+_ACTIONS: dict[str, View] = {
+    "/batch": batches.steer,
+    "/lesson": lessons.curate,
+    "/review": review.decide,
+    "/schedules": schedules.steer,
+}
+_WITHOUT_TOKEN: dict[str, Callable[[], Response]] = {
+    "/healthcheck": lambda: PlainTextResponse("OK"),
+    "/static/dashboard.css": lambda: Response(style_sheet(), media_type="text/css"),
+    "/static/dashboard.js": lambda: Response(script(), media_type="text/javascript"),
+}
+
+
+class Site:
+    def __init__(self, backend: Backend, access: Access) -> None:
+        self._backend, self._access, self._pace = backend, access, Pace()
+        self._probe = Redis.from_url(
+            backend.settings.ledger_url,
+            retry=Retry(NoBackoff(), 1),
+            socket_timeout=_PROBE_SECONDS,
+            socket_connect_timeout=_PROBE_SECONDS,
+        )
+        self.app = Starlette(routes=[Route("/{path:path}", self._answer, methods=["GET", "POST"])])
+
+    async def _answer(self, request: Request) -> Response:
+        try:
+            self._access.require_own_site(request)
+            response = await self._route(request)
+        except HTTPException as refusal:
+            response = _problem(refusal.status_code, refusal.detail)
+        except InputError as error:
+            response = _problem(400 if request.method == "POST" else 404, str(error))
+        except ReflexqError as error:
+            response = _problem(503, str(error))
+        response.headers.update(HEADERS)
+        return response
+
+    async def _route(self, request: Request) -> Response:
+        path, is_action = request.scope["path"], request.method == "POST"
+        if path in _WITHOUT_TOKEN and not is_action:
+            return _WITHOUT_TOKEN[path]()
+        if path == "/sign-in" and is_action:
+            form = await _form_of(request)
+            return self._sign_in(request, form.get("token", ""), form.get("next", "/"))
+        if "token" in request.query_params and not is_action:
+            return self._sign_in(request, request.query_params["token"], _wanted(request))
+        if not self._access.admits(request):
+            return _ask_for_token("/" if is_action else _wanted(request), is_wrong=False)
+        view = (_ACTIONS if is_action else _PAGES).get(path)
+        if view is None:
+            raise HTTPException(404, "There is no such page.")
+        form = await _form_of(request) if is_action else {}
+        return await run_in_threadpool(
+            self._show, view, Visit(self._backend, self._pace, request, form)
+        )
+
+    def _show(self, view: View, visit: Visit) -> Response:
+        with explaining_redis():
+            if not self._backend.is_local:
+                # A client sits out an outage for minutes, and a page should say so at once.
+                self._probe.ping()
+            return view(visit)
+
+    def _sign_in(self, request: Request, token: str, wanted: str) -> Response:
+        if not self._access.is_token(token):
+            return _ask_for_token(wanted, is_wrong=True)
+        return self._access.sign_in(request, redirect(wanted))
+
+
+async def _form_of(request: Request) -> dict[str, str]:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > _LARGEST_FORM:
+            raise HTTPException(413, f"The form is over {_LARGEST_FORM // 2**20} MB.")
+    # Browsers send every line break as CRLF.
+    fields = parse_qsl(body.decode(errors="replace"), keep_blank_values=True)
+    return {name: value.replace("\r\n", "\n") for name, value in fields}
+
+
+def _wanted(request: Request) -> str:
+    query = urlencode({k: v for k, v in request.query_params.items() if k != "token"})
+    return f"{request.scope['path']}?{query}".removesuffix("?")
+
+
+def _ask_for_token(wanted: str, *, is_wrong: bool) -> Response:
+    page = render("sign_in", wanted=wanted, is_wrong=is_wrong)
+    return HTMLResponse(page, 401, {"WWW-Authenticate": "Bearer"})
+
+
+def _problem(code: int, message: str) -> Response:
+    title = _TITLES.get(code, "That did not work")
+    return HTMLResponse(render("problem", title=title, message=message), code)

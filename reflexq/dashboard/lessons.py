@@ -1,0 +1,127 @@
+"""A namespace's lessons: to browse, to search and to curate."""
+
+from collections.abc import Callable
+from itertools import islice
+from typing import Literal
+
+from pydantic import BaseModel
+from starlette.responses import Response
+
+from reflexq.dashboard.rendering import link
+from reflexq.dashboard.visit import Page, Paged, Visit, redirect
+from reflexq.memory.keys import Shelf
+from reflexq.memory.lesson import Lesson, Source, lesson_id
+from reflexq.memory.store import LessonStore, namespaces
+from reflexq.namespace import Memory
+
+_SHOWN = 20
+_MOST_SOURCES = 20
+# Effects and states follow from the evidence, so ranking by them means reading every lesson.
+_MOST_RANKED = 1000
+_ORDERS: dict[str, Callable[[Lesson], tuple[float, ...]]] = {
+    "helpful": lambda one: (
+        one.state != "retired",
+        one.effect.gain if one.effect and not one.effect.low <= 0 <= one.effect.high else 0,
+        one.evidence.fixes,
+        one.evidence.passed,
+    ),
+    "used": lambda one: (one.evidence.shown,),
+}
+
+
+class _Filter(Paged):
+    namespace: str | None = None
+    q: str = ""
+    view: Literal["helpful", "used", "newest", "pinned", "retired", "examples"] = "helpful"
+
+
+class _Wanted(BaseModel):
+    namespace: str
+    id: str
+
+
+class _Change(_Wanted):
+    action: Literal["pin", "retire", "restore", "edit"]
+    text: str = ""
+
+
+def every_lesson(visit: Visit) -> Response:
+    asked, known = visit.asked(_Filter), namespaces(visit.backend.redis)
+    memory = Memory(visit.backend, asked.namespace or _likeliest(visit, known))
+    store = LessonStore(visit.backend.redis, memory.namespace)
+    if asked.q.strip():
+        lessons = [match.lesson for match in memory.search(asked.q, _SHOWN)]
+        page = Page.of(1, len(lessons), _SHOWN)
+    elif asked.view in ("newest", "examples"):
+        shelf: Shelf = "examples" if asked.view == "examples" else "lessons"
+        page = Page.of(asked.page, store.size(shelf), _SHOWN)
+        lessons = list(store.get(_newest(store, shelf, page.places)).values())
+    else:
+        ranked = _ranked(store, asked.view)
+        page = Page.of(asked.page, len(ranked), _SHOWN)
+        lessons = ranked[page.slice]
+    return visit.page(
+        "lessons",
+        rows=[(lesson, _sources(store, lesson, 1)) for lesson in lessons],
+        namespace=memory.namespace,
+        namespaces=sorted({*known, memory.namespace}),
+        size=store.size("lessons"),
+        most_ranked=_MOST_RANKED,
+        asked=asked,
+        page=page,
+    )
+
+
+def one_lesson(visit: Visit) -> Response:
+    wanted = visit.asked(_Wanted)
+    lesson = Memory(visit.backend, wanted.namespace).get(wanted.id)
+    store = LessonStore(visit.backend.redis, wanted.namespace)
+    sources = _sources(store, lesson, _MOST_SOURCES + 1)
+    worded = {lesson_id(source.wording) for source in sources if source.wording}
+    return visit.page(
+        "lesson",
+        lesson=lesson,
+        namespace=wanted.namespace,
+        sources=sources[:_MOST_SOURCES],
+        has_more=len(sources) > _MOST_SOURCES,
+        parents=list(store.get(lesson.parents).values()),
+        originals=list(store.get(sorted(worded - {lesson.id})).values()),
+    )
+
+
+def curate(visit: Visit) -> Response:
+    change = visit.asked(_Change)
+    memory = Memory(visit.backend, change.namespace)
+    if change.action == "edit":
+        edited = memory.edit(change.id, change.text)
+        return redirect(link("/lesson", namespace=change.namespace, id=edited.id))
+    actions = {"pin": memory.pin, "retire": memory.retire, "restore": memory.restore}
+    actions[change.action](change.id)
+    return visit.back(link("/lesson", namespace=change.namespace, id=change.id))
+
+
+def _likeliest(visit: Visit, known: list[str]) -> str:
+    """That of the latest batch, if it has learnt anything."""
+    ledger = visit.backend.ledger
+    latest = [ledger.options(batch).namespace for batch in ledger.newest(1)]
+    return next((name for name in (*latest, "default", *known) if name in known), "default")
+
+
+def _newest(store: LessonStore, shelf: Shelf, places: range) -> list[str]:
+    key = f"{store.prefix}{shelf}"
+    return list(store.redis.zrevrange(key, places.start, places.stop - 1)) if places else []
+
+
+def _ranked(store: LessonStore, view: str) -> list[Lesson]:
+    pinned = sorted(store.redis.smembers(f"{store.prefix}pinned"))
+    newest = [] if view == "pinned" else _newest(store, "lessons", range(_MOST_RANKED))
+    lessons = store.get([*newest, *pinned]).values()
+    if view in _ORDERS:
+        return sorted(lessons, key=_ORDERS[view], reverse=True)
+    return [lesson for lesson in lessons if lesson.state == view]
+
+
+def _sources(store: LessonStore, lesson: Lesson, most: int) -> list[Source]:
+    """A common lesson has as many sources as its batches had tasks."""
+    stored = store.redis.hscan_iter(store.key(lesson.id), match="source:*", count=32)
+    return [Source.model_validate_json(source) for _, source in islice(stored, most)]

@@ -1,0 +1,35 @@
+"""One task's story."""
+
+from typing import NamedTuple, Self
+
+from pydantic import BaseModel
+from starlette.responses import Response
+
+from reflexq.backend import Backend
+from reflexq.dashboard.visit import Visit
+from reflexq.pipelines.events import Event
+from reflexq.pipelines.records import Result
+from reflexq.workers.stories import read_events
+
+
+class Story(NamedTuple):
+    events: list[Event]
+    result: Result
+
+    @classmethod
+    def read(cls, backend: Backend, batch: str, row: int) -> Self:
+        # In this order, the result has every trial that the events speak of.
+        events = read_events(backend.redis, batch, row)
+        return cls(events, backend.ledger.results(batch, [row])[0])
+
+
+class _Wanted(BaseModel):
+    batch: str
+    id: str
+
+
+def one_task(visit: Visit) -> Response:
+    wanted, ledger = visit.asked(_Wanted), visit.backend.ledger
+    status = ledger.status(wanted.batch)
+    story = Story.read(visit.backend, status.id, ledger.row_of(status.id, wanted.id))
+    return visit.page("task", status=status, story=story)
