@@ -6,6 +6,7 @@ cd "$(dirname "$0")/.."
 
 export COMPOSE_PROJECT_NAME=reflexq-smoke REFLEXQ_FLOWER_PORT=15555
 export REDIS_PASSWORD="smoke$RANDOM$RANDOM" REFLEXQ_FLOWER_PASSWORD="smoke$RANDOM$RANDOM"
+export REFLEXQ_DASHBOARD_TOKEN="smoke-test-token-$RANDOM$RANDOM"
 export OPENAI_API_KEY= OPENAI_BASE_URL=
 trap 'docker compose down --volumes --timeout 5' EXIT
 

@@ -111,13 +111,13 @@ def test_compose_runs_the_procfiles_commands_with_health_checks():
     assert all(service["healthcheck"]["test"] for service in COMPOSE.values())
 
 
-def test_compose_keeps_the_stores_on_volumes_and_publishes_only_flower_on_loopback():
+def test_compose_keeps_the_stores_on_volumes_and_publishes_only_pages_on_loopback():
     assert [COMPOSE[name]["volumes"] for name in ("redis", "chroma")] == [
         ["redis:/data"],
         ["chroma:/data"],
     ]
-    [(name, [port])] = [(name, s["ports"]) for name, s in COMPOSE.items() if "ports" in s]
-    assert (name, port.partition(":")[0]) == ("flower", "127.0.0.1")
+    ports = [(name, p.partition(":")[0]) for name, s in COMPOSE.items() for p in s.get("ports", ())]
+    assert ports == [("flower", "127.0.0.1"), ("dashboard", "127.0.0.1")]
 
 
 def test_the_one_image_is_pinned():
