@@ -1,4 +1,4 @@
-"""Turns texts into vectors with a sentence-transformers model, which is loaded when first needed."""
+"""Turns texts into vectors with a sentence-transformers model, loaded when it is first needed."""
 
 import sys
 from collections import OrderedDict, deque

@@ -64,7 +64,7 @@ class LessonRow(BaseModel):
 def as_row(store: LessonStore, lesson: Lesson) -> dict[str, JsonValue]:
     sources = store.sources(lesson.id)
     row = LessonRow(
-        **lesson.model_dump(exclude={"question"}),
+        **lesson.model_dump(exclude={"question", "why"}),
         task=sources[0].task if sources else lesson.text,
         effect=lesson.effect.model_dump() if lesson.effect else None,
         sources=[_Source(**dict(source)) for source in sources],

@@ -78,7 +78,8 @@ def test_each_task_is_one_connected_trace_across_workers(monkeypatch, fresh_home
     everything = b"".join(span.SerializeToString() for span, _ in spans)
     assert (b"dollars" in everything, b"private" in everything) == (captures, captures)
 
-    lines = map(json.loads, (fresh_home / "logs" / "actor.log").read_text().splitlines())
+    log = (fresh_home / "logs" / "actor.log").read_text()
+    lines = map(json.loads, log.partition("\nworker: Warm shutdown")[0].splitlines())
     [logged] = [line for line in lines if line.get("task") == "bad"]
     assert (logged["step"], logged["trial"], logged["trace_id"]) == (
         "actor",
