@@ -12,7 +12,7 @@ import zlib
 from base64 import b64encode
 from collections import deque
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cache, partial
 from http.client import HTTPConnection, HTTPResponse, HTTPSConnection, IncompleteRead
 from typing import Any, NamedTuple
@@ -26,6 +26,7 @@ MAX_REPLY_BYTES = 16 * 2**20
 _CONNECT_SECONDS = 10
 # uvicorn, and so vLLM and LiteLLM, close a connection that has been idle for 5 s.
 _IDLE_SECONDS = 4
+_SLACK_SECONDS = 0.1
 _LONGEST_SOCKET_WAIT = 10**6
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
@@ -45,54 +46,73 @@ class Connections:
     """Those to one URL. Any number of threads may share them."""
 
     def __init__(self, url: str) -> None:
-        self._idle: deque[tuple[HTTPConnection, float]] = deque()
+        self._idle: deque[tuple[socket.socket, float]] = deque()
         self._url = urlsplit(url)
         self._is_tls = self._url.scheme == "https"
         self._proxy = _proxy_for(self._url)
         self._target = quote(self._url.path, safe="/%:@!$&'()*+,;=")
-        self._headers = {"accept-encoding": "gzip"}
+        host = self._url.netloc.encode("idna").decode()
+        self._headers = {"host": host, "accept-encoding": "gzip"}
         if self._proxy and not self._is_tls:
-            self._target = f"http://{self._url.netloc}{self._target}"
+            self._target = f"http://{host}{self._target}"
             self._headers |= _login(self._proxy)
 
     def __del__(self) -> None:
-        for connection, _ in self._idle:
-            connection.close()
+        for sock, _ in self._idle:
+            sock.close()
 
     def post(self, body: bytes, headers: Mapping[str, str], deadline: float) -> Response:
-        """`deadline` is by `time.monotonic`. A request is never sent twice: it may be billed."""
-        connection = self._kept() or self._new()
-        connection.response_class = partial(_TimedResponse, deadline)  # type: ignore[assignment]
+        """A request is never sent twice, since it may be billed.
+
+        `headers` must be printable ASCII, named in lower case. `deadline` is by `time.monotonic`.
+        """
+        fields = {**self._headers, **headers, "content-length": len(body)}
+        lines = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
+        request = f"POST {self._target} HTTP/1.1\r\n{lines}\r\n".encode() + body
+        sock, may_keep = self._kept() or self._connect(deadline), False
         try:
-            if connection.sock is None:
-                _connect(connection, deadline)
-            connection.sock.settimeout(_left(deadline))
+            _bind(sock, deadline)
             # A server may answer, as with 413, and hang up before it has read the whole request.
             with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
-                connection.request("POST", self._target, body, {**headers, **self._headers})
-            response = _read(connection.getresponse())
-        except BaseException:
-            connection.close()
-            raise
-        if connection.sock:
-            self._idle.append((connection, time.monotonic()))
+                sock.sendall(request)
+            with _TimedResponse(deadline, sock, method="POST") as incoming:
+                response = _read(incoming)
+            may_keep = not incoming.will_close
+        finally:
+            if may_keep:
+                self._idle.append((sock, time.monotonic()))
+            else:
+                sock.close()
         return response
 
-    def _kept(self) -> HTTPConnection | None:
+    def _kept(self) -> socket.socket | None:
         with suppress(IndexError):
             while True:
-                connection, since = self._idle.pop()
-                if time.monotonic() - since < _IDLE_SECONDS and _is_quiet(connection.sock):
-                    return connection
-                connection.close()
+                sock, since = self._idle.pop()
+                if time.monotonic() - since < _IDLE_SECONDS and _is_quiet(sock):
+                    return sock
+                sock.close()
         return None
 
-    def _new(self) -> HTTPConnection:
+    def _connect(self, deadline: float) -> socket.socket:
+        seconds = min(_left(deadline), _CONNECT_SECONDS)
+        connection = self._unconnected(seconds)
+        connection.response_class = partial(_TimedResponse, deadline)  # type: ignore[assignment]
+        with closing(connection):
+            try:
+                connection.connect()
+            except TimeoutError:
+                raise ConnectionError(f"no connection within {seconds:.2g} s") from None
+            sock: socket.socket = connection.sock
+            connection.sock = None
+        return sock
+
+    def _unconnected(self, timeout: float) -> HTTPConnection:
         address = (self._url.hostname or "", self._url.port or (443 if self._is_tls else 80))
         first = (self._proxy.hostname or "", self._proxy.port or 80) if self._proxy else address
         if not self._is_tls:
-            return HTTPConnection(*first)
-        connection = HTTPSConnection(*first, context=_tls())
+            return HTTPConnection(*first, timeout=timeout)
+        connection = HTTPSConnection(*first, timeout=timeout, context=_tls())
         if self._proxy:
             connection.set_tunnel(*address, headers=_login(self._proxy))
         return connection
@@ -114,7 +134,7 @@ class _TimedReader(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int | None:
-        self._sock.settimeout(_left(self._deadline))
+        _bind(self._sock, self._deadline)
         return self._raw.readinto(buffer)
 
     def close(self) -> None:
@@ -128,12 +148,11 @@ def _left(deadline: float) -> float:
     return min(left, _LONGEST_SOCKET_WAIT)
 
 
-def _connect(connection: HTTPConnection, deadline: float) -> None:
-    connection.timeout = min(_left(deadline), _CONNECT_SECONDS)
-    try:
-        connection.connect()
-    except TimeoutError:
-        raise ConnectionError(f"no connection within {connection.timeout:.2g} s") from None
+def _bind(sock: socket.socket, deadline: float) -> None:
+    # Setting a timeout gives up the GIL, which is dear among many threads, so near enough will do.
+    left = _left(deadline)
+    if not left <= (sock.gettimeout() or 0) <= left + _SLACK_SECONDS:
+        sock.settimeout(left + _SLACK_SECONDS / 2)
 
 
 def _is_quiet(sock: socket.socket) -> bool:
@@ -144,8 +163,8 @@ def _is_quiet(sock: socket.socket) -> bool:
 
 
 def _read(response: HTTPResponse) -> Response:
-    with response:
-        body = response.read(MAX_REPLY_BYTES + 1)
+    response.begin()
+    body = response.read(MAX_REPLY_BYTES + 1)
     headers = {name.lower(): value for name, value in response.headers.raw_items()}
     if len(body) > MAX_REPLY_BYTES:
         raise Oversized
@@ -191,4 +210,4 @@ def _login(proxy: SplitResult) -> dict[str, str]:
     if proxy.username is None:
         return {}
     login = f"{unquote(proxy.username)}:{unquote(proxy.password or '')}"
-    return {"Proxy-Authorization": f"Basic {b64encode(login.encode()).decode()}"}
+    return {"proxy-authorization": f"Basic {b64encode(login.encode()).decode()}"}
