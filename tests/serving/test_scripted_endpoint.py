@@ -153,6 +153,24 @@ def test_an_oversized_body_is_refused_unread():
         assert connection.getresponse().status == 413
 
 
+@pytest.mark.parametrize(
+    ("sent", "opening"),
+    [
+        (b"Hello\r\n\r\n", b"HTTP/1.1 400"),
+        (b"POST /v1/chat/completions HTTP/1.1\r\n\r\n", b"HTTP/1.1 411"),
+        (b"GET /v1/models HTTP/1.0\r\n\r\n", b"HTTP/1.1 200"),
+        (b"GET /v1/models HTTP/1.1\r\nConnection: close\r\n\r\n", b"HTTP/1.1 200"),
+        (b"POST / HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 1\r\n\r\nx", b"HTTP/1.1 100"),
+    ],
+)
+def test_a_connection_that_can_carry_no_more_is_answered_and_closed(sent, opening):
+    with ScriptedEndpoint("ok") as endpoint:
+        address = ("127.0.0.1", urlsplit(endpoint.url).port)
+        with socket.create_connection(address, timeout=5) as connection:
+            connection.sendall(sent)
+            assert connection.makefile("rb").read().startswith(opening)
+
+
 def test_a_client_that_hangs_up_leaves_no_traceback(capfd):
     arrived, hung_up = threading.Event(), threading.Event()
     handlers = []
