@@ -10,7 +10,10 @@ const liveParts = () => [...document.querySelectorAll("[data-live]")];
 function isInUse(part) {
   const selection = getSelection();
   const isSelected = !selection.isCollapsed && part.contains(selection.anchorNode);
-  return isPressing || isSelected || part.querySelector("input:focus, textarea:focus") !== null;
+  const isFilledIn = [...part.querySelectorAll("input")].some(
+    (input) => input.matches(":focus") || input.value !== input.defaultValue,
+  );
+  return isPressing || isSelected || isFilledIn;
 }
 
 function replace(part, fresh) {
@@ -47,9 +50,9 @@ async function keepFresh() {
   setTimeout(keepFresh, EVERY_MILLISECONDS);
 }
 
-addEventListener("pointerdown", () => (isPressing = true));
-for (const ending of ["pointerup", "pointercancel", "pointerover", "contextmenu"]) {
-  addEventListener(ending, (event) => (isPressing = ending === "pointerover" && event.buttons > 0));
+// A button that is replaced between press and release gets no click.
+for (const kind of ["pointerdown", "pointerup", "pointermove", "pointercancel"]) {
+  addEventListener(kind, (event) => (isPressing = event.buttons > 0));
 }
 
 addEventListener("submit", (event) => {
