@@ -81,12 +81,12 @@ def _serve(contender: Contender, url: str, folder: Path, orders: Connection) -> 
         while True:
             numbers, concurrency = orders.recv()
             cases = [workload.case(number) for number in numbers]
-            spent, began = _cpu_seconds(), time.monotonic()
+            spent, began = cpu_seconds(), time.monotonic()
             passed = run(cases, concurrency)
-            orders.send((passed, time.monotonic() - began, _cpu_seconds() - spent))
+            orders.send((passed, time.monotonic() - began, cpu_seconds() - spent))
 
 
-def _cpu_seconds() -> float:
+def cpu_seconds() -> float:
     total, this = 0.0, psutil.Process()
     for process in (this, *this.children(recursive=True)):
         with suppress(psutil.NoSuchProcess):

@@ -49,6 +49,14 @@ def run(
         report(test=program.attempt(step))
 
 
+def rehearse() -> None:
+    """Compile the patterns and fill the caches that every check would otherwise pay for."""
+    prompt = 'def twice(n):\n    """Double it."""\n'
+    for reply in (f"Here it is.\n```python\n{prompt}    return 2 * n\n```", "    return 2 * n"):
+        extract_code(reply, prompt, "", "assert twice(1) == 2")
+    Explainer(0).error(ValueError())
+
+
 def _out_of_time(
     report: Callable[..., None], explainer: Explainer, number: int, frame: FrameType | None
 ) -> None:

@@ -1,4 +1,4 @@
-"""The script that a sandboxed process starts with."""
+"""The script that a sandboxed process, or a fork server, starts with."""
 
 import os
 import sys
@@ -21,6 +21,12 @@ def _declare_packages() -> None:
 
 if __name__ == "__main__":
     _declare_packages()
-    from reflexq.pipelines.sandbox.child import run_job
+    mode, entry, *numbers = sys.argv[1:]
+    if mode == "serve":
+        from reflexq.pipelines.sandbox.fork_server import serve
 
-    run_job(sys.stdin.buffer.read())
+        serve(entry, *map(int, numbers))
+    else:
+        from reflexq.pipelines.sandbox.child import load, run_job
+
+        run_job(load(entry), *map(int, numbers))

@@ -12,14 +12,21 @@ from typing import NoReturn
 from reflexq.pipelines.sandbox.confine import confine
 from reflexq.pipelines.sandbox.limits import Limits
 
+Entry = Callable[..., None]
 
-def run_job(message: bytes) -> NoReturn:
-    job = json.loads(message)
-    module, _, function = job["entry"].partition(":")
-    entry = getattr(import_module(module), function)
-    _look_like_a_script(job["packages"])
-    confine(job["method"], Limits(*job["limits"]), job["readable"], job["parent"])
-    report = _reporter(job["channel"], job["token"])
+
+def load(name: str) -> Entry:
+    module, _, function = name.partition(":")
+    entry: Entry = getattr(import_module(module), function)
+    return entry
+
+
+def run_job(entry: Entry, channel: int, parent: int) -> NoReturn:
+    """The job is on standard input, and reports go to `channel`."""
+    job = json.loads(sys.stdin.buffer.read())
+    _look_like_a_script(job["packages"], job["scratch"])
+    confine(job["method"], Limits(*job["limits"]), job["readable"], parent)
+    report = _reporter(channel, job["token"])
     report()
     entry(report, **job["arguments"])
     with suppress(Exception):
@@ -28,12 +35,14 @@ def run_job(message: bytes) -> NoReturn:
     os._exit(0)
 
 
-def _look_like_a_script(packages: list[str]) -> None:
-    with open(os.devnull) as nothing:
+def _look_like_a_script(packages: list[str], scratch: str) -> None:
+    with open(os.devnull, "rb", buffering=0) as nothing:
         os.dup2(nothing.fileno(), 0)
+    os.chdir(scratch)
+    os.environ["HOME"] = os.environ["TMPDIR"] = scratch
     os.environ.pop("LD_LIBRARY_PATH", None)
     sys.argv[:] = ["answer.py"]
-    sys.path += [*packages, os.getcwd()]
+    sys.path += [*packages, scratch]
     sys.dont_write_bytecode = True
     site.setquit()
 

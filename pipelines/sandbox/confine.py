@@ -25,6 +25,14 @@ def confine(method: str | None, limits: Limits, readable: list[str], parent: int
     _limit(limits)
 
 
+def prepare_to_confine() -> None:
+    """Do beforehand, in a fork server, what is the same for each of its copies."""
+    from reflexq.pipelines.sandbox import landlock, seccomp  # noqa: F401
+
+    with suppress(OSError):
+        seccomp.shared_rules(os.uname().machine)
+
+
 def _isolate_on_linux(readable: list[str], parent: int) -> None:
     # Imported here, to spare other processes the time that ctypes takes.
     from reflexq.pipelines.sandbox import landlock, linux, seccomp

@@ -3,23 +3,27 @@
 import json
 import os
 import secrets
-import signal
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import IO, NamedTuple
 
-from reflexq.pipelines.sandbox import seatbelt
-from reflexq.pipelines.sandbox.limits import SEATBELT, Limits
+from reflexq.pipelines.sandbox.forked import Forked
+from reflexq.pipelines.sandbox.interpreter import Fresh
+from reflexq.pipelines.sandbox.limits import Limits
 from reflexq.pipelines.sandbox.visible import package_folders, readable_paths
 
-_BOOT = os.path.join(os.path.dirname(os.path.realpath(__file__)), "boot.py")
+
+class Job(NamedTuple):
+    entry: str
+    arguments: Mapping[str, object]
+    limits: Limits
+    method: str | None
 
 
 class Child(NamedTuple):
-    process: subprocess.Popen[bytes]
+    process: Forked | Fresh
     output: IO[bytes]
     reports: IO[bytes]
     token: str
@@ -27,46 +31,18 @@ class Child(NamedTuple):
 
 
 @contextmanager
-def launch(
-    entry: str, arguments: Mapping[str, object], limits: Limits, method: str | None, scratch: str
-) -> Iterator[Child]:
+def launch(job: Job, scratch: str, forks: bool) -> Iterator[Child]:
     token = secrets.token_hex(16)
+    surroundings = {"packages": package_folders(), "readable": readable_paths(), "scratch": scratch}
     with ExitStack() as kept:
         with ExitStack() as given:
             output, output_end = _pipe(kept, given)
             reports, reports_end = _pipe(kept, given)
-            job = {
-                "entry": entry,
-                "arguments": arguments,
-                "limits": limits,
-                "method": method,
-                "packages": package_folders(),
-                "readable": readable_paths(),
-                "parent": os.getpid(),
-                "channel": reports_end,
-                "token": token,
-            }
-            process = subprocess.Popen(
-                _command(method, scratch),
-                stdin=given.enter_context(_file_of(job)),
-                stdout=output_end,
-                stderr=output_end,
-                pass_fds=[reports_end],
-                cwd=scratch,
-                env=_environment(scratch),
-                start_new_session=True,
-            )
-            kept.callback(end, process)
+            file = given.enter_context(_file_of({**job._asdict(), **surroundings, "token": token}))
+            start = (job.entry, file.fileno(), output_end, reports_end)
+            process = Forked(*start) if forks else Fresh(*start, job.method, scratch)
+            kept.callback(process.end)
         yield Child(process, output, reports, token)
-
-
-def end(process: subprocess.Popen[bytes]) -> None:
-    """Kill the process and, where it had no isolation, whatever it started."""
-    if process.returncode is None:
-        # Until it is waited for, its id cannot pass to another process.
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
 
 
 def _pipe(kept: ExitStack, given: ExitStack) -> tuple[IO[bytes], int]:
@@ -78,29 +54,8 @@ def _pipe(kept: ExitStack, given: ExitStack) -> tuple[IO[bytes], int]:
 @contextmanager
 def _file_of(job: Mapping[str, object]) -> Iterator[IO[bytes]]:
     """A file, since writing to a pipe would block for as long as the child did not read."""
-    with tempfile.TemporaryFile() as file:
+    in_memory = sys.platform == "linux" and hasattr(os, "memfd_create")
+    with open(os.memfd_create("job"), "w+b") if in_memory else tempfile.TemporaryFile() as file:
         file.write(json.dumps(job).encode())
         file.seek(0)
         yield file
-
-
-def _command(method: str | None, scratch: str) -> list[str]:
-    # -S keeps .pth files from running, and -P keeps the script's folder off the path.
-    python = [sys.executable, "-S", "-P", "-X", "utf8", _BOOT]
-    return seatbelt.wrap(python, scratch) if method == SEATBELT else python
-
-
-def _environment(scratch: str) -> dict[str, str]:
-    environment = {
-        "HOME": scratch,
-        "TMPDIR": scratch,
-        "PYTHONHASHSEED": "0",
-        # Each arena and each maths thread reserves address space, which is what is limited.
-        "MALLOC_ARENA_MAX": "1",
-        "OMP_NUM_THREADS": "1",
-        "OPENBLAS_NUM_THREADS": "1",
-    }
-    # Some builds of Python cannot start without it. The child drops it before any code runs.
-    if libraries := os.environ.get("LD_LIBRARY_PATH"):
-        environment["LD_LIBRARY_PATH"] = libraries
-    return environment

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from functools import cache
 
 from reflexq.pipelines.errors import Blocked, Unavailable
-from reflexq.pipelines.sandbox.launch import launch
+from reflexq.pipelines.sandbox.launch import Job, launch
 from reflexq.pipelines.sandbox.limits import LANDLOCK, SEATBELT, Limits
 from reflexq.pipelines.sandbox.scratch import scratch_folder
 from reflexq.pipelines.sandbox.watch import NotConfined, Outcome, Watch
@@ -17,6 +17,9 @@ _CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_cou
 # One more than the cores, so that an endless loop on each does not hold up every other check.
 _SLOTS = threading.BoundedSemaphore(_CORES + 1)
 
+FORKS = sys.platform == "linux"
+"""Whether jobs come from a fork server. If not, each starts an interpreter."""
+
 
 def run_isolated(
     entry: str, arguments: Mapping[str, object], limits: Limits, *, allow_unsandboxed: bool = False
@@ -24,7 +27,8 @@ def run_isolated(
     """Call `entry`, a "module:function", with a `report` function and `arguments` as keywords.
 
     The module must be in `reflexq.pipelines`, and import only the standard library and others
-    like itself. Whatever it passes to `report` comes back in the outcome.
+    like itself. Whatever it passes to `report` comes back in the outcome. If the module has a
+    `rehearse` function, its fork server calls that once, to fill caches for every job.
     """
     method = isolation()
     if method is None and not allow_unsandboxed:
@@ -33,12 +37,12 @@ def run_isolated(
             "Landlock enabled, or macOS. To run the code anyway, with access to your files and "
             "network, set REFLEXQ_ALLOW_UNSANDBOXED=1 for the workers."
         )
-    return _run(entry, arguments, limits, method)
+    return _run(Job(entry, arguments, limits, method), FORKS)
 
 
 def run_limited(entry: str, arguments: Mapping[str, object], limits: Limits) -> Outcome:
     """As `run_isolated`, but with limits alone: for our own code on input that may exhaust it."""
-    return _run(entry, arguments, limits, None)
+    return _run(Job(entry, arguments, limits, None), FORKS)
 
 
 @cache
@@ -52,21 +56,19 @@ def _holds(method: str) -> bool:
     with tempfile.NamedTemporaryFile(prefix="reflexq-probe-") as bait:
         try:
             probe = "reflexq.pipelines.sandbox.probe:probe"
-            outcome = _run(probe, {"bait": bait.name}, Limits(), method)
+            outcome = _run(Job(probe, {"bait": bait.name}, Limits(), method), forks=False)
         except NotConfined:
             return False
     return outcome.reports == [{"isolated": True}]
 
 
-def _run(
-    entry: str, arguments: Mapping[str, object], limits: Limits, method: str | None
-) -> Outcome:
+def _run(job: Job, forks: bool) -> Outcome:
     try:
         with (
             _SLOTS,
             scratch_folder() as scratch,
-            launch(entry, arguments, limits, method, scratch) as child,
+            launch(job, scratch, forks) as child,
         ):
-            return Watch(child, limits, scratch).until_done()
+            return Watch(child, job.limits, scratch).until_done()
     except OSError as error:
         raise Unavailable(f"Could not start a process for the check: {error}.") from error

@@ -1,6 +1,7 @@
 """The one folder that sandboxed code may write in."""
 
 import os
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -47,6 +48,8 @@ def _remove(folder: str) -> None:
     try:
         os.rmdir(folder)
     except OSError:
+        with suppress(OSError, RecursionError):
+            return shutil.rmtree(folder)
         # shutil.rmtree gives up on folders that are unreadable or nested a thousand deep.
         for command in (["chmod", "-R", "u+rwx"], ["rm", "-rf"]):
             with suppress(OSError):

@@ -4,6 +4,7 @@ import ctypes
 import errno
 import os
 import struct
+from functools import cache
 from typing import NamedTuple
 
 from reflexq.pipelines.sandbox.linux import call
@@ -38,17 +39,8 @@ def restrict() -> None:
 
 def program(machine: str, pid: int) -> list[bytes]:
     """The filter's BPF instructions. Any call that is not listed fails."""
-    if machine not in AUDIT_ARCH or struct.calcsize("P") != 8:
-        raise OSError(f"there is no seccomp filter for this build of Python on {machine}")
-    instructions = [
-        _op(_LOAD, _ARCH_AT),
-        _op(_IF_EQUAL, AUDIT_ARCH[machine], if_true=1),
-        _op(_RETURN, _KILL),
-        _op(_LOAD, _NUMBER_AT),
-    ]
+    instructions = [*shared_rules(machine)]
     conditions = _conditions(pid)
-    for number in numbers(HARMLESS, machine).values():
-        instructions += _rule(number, [])
     for name, number in numbers(CONDITIONAL, machine).items():
         instructions += _rule(number, conditions[name])
     # Told that a recent call does not exist, libc falls back on an older one that we can inspect.
@@ -58,6 +50,23 @@ def program(machine: str, pid: int) -> list[bytes]:
         _op(_RETURN, _FAIL | errno.ENOSYS),
         _op(_RETURN, _FAIL | errno.EPERM),
     ]
+
+
+@cache
+def shared_rules(machine: str) -> tuple[bytes, ...]:
+    """The start of the filter, which is the same for every process."""
+    if machine not in AUDIT_ARCH or struct.calcsize("P") != 8:
+        raise OSError(f"there is no seccomp filter for this build of Python on {machine}")
+    instructions = [
+        _op(_LOAD, _ARCH_AT),
+        _op(_IF_EQUAL, AUDIT_ARCH[machine], if_true=1),
+        _op(_RETURN, _KILL),
+        _op(_LOAD, _NUMBER_AT),
+    ]
+    # The kernel compiles a filter for each process, so these share one verdict to keep it short.
+    *others, last = numbers(HARMLESS, machine).values()
+    jumps = (_op(_IF_EQUAL, number, if_true=len(others) - n) for n, number in enumerate(others))
+    return (*instructions, *jumps, *_rule(last, []))
 
 
 def _conditions(pid: int) -> dict[str, list[Argument]]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from reflexq.pipelines.errors import Unavailable
-from reflexq.pipelines.sandbox.launch import Child, end
+from reflexq.pipelines.sandbox.launch import Child
 from reflexq.pipelines.sandbox.limits import MB, Limits
 from reflexq.pipelines.sandbox.scratch import is_overfull
 
@@ -18,6 +18,7 @@ _TICK_SECONDS = 0.05
 _START_SECONDS = 60
 _LATE_START = "did not start"
 _MAX_REPORT_BYTES = 16 * MB
+_PIPE_BYTES = 1 << 16
 
 
 class NotConfined(Unavailable):
@@ -41,16 +42,16 @@ class Watch:
         self._scratch = scratch
         self._output = bytearray()
         self._reports = bytearray()
-        self._launched = time.monotonic()
+        self._launched = self._looked = time.monotonic()
         self._started: float | None = None
 
     def until_done(self) -> Outcome:
         excess = self._follow()
-        end(self._child.process)
+        code = self._child.process.end()
         self._read_last_reports()
         if not self._reports or excess == _LATE_START:
-            raise self._failure_to_start()
-        return Outcome(self._parse_reports(), excess or self._fatal_signal())
+            raise self._failure_to_start(code)
+        return Outcome(self._parse_reports(), excess or self._fatal_signal(-code))
 
     def _follow(self) -> str | None:
         """Read until the process ends or exceeds a limit, and say which limit."""
@@ -58,31 +59,33 @@ class Watch:
             pipes.register(self._child.output, selectors.EVENT_READ, self._output)
             pipes.register(self._child.reports, selectors.EVENT_READ, self._reports)
             while True:
-                exited = self._has_exited()
+                wait = max(0, self._looked + _TICK_SECONDS - time.monotonic())
                 # The pipes close a moment before the process has exited.
-                wait = 0 if exited else _TICK_SECONDS if pipes.get_map() else 0.001
-                read_some = _read(pipes, wait)
-                if excess := self._excess():
+                is_open = bool(pipes.get_map())
+                exited = self._child.process.has_exited(0 if is_open else wait)
+                read_some = is_open and _read(pipes, 0 if exited else wait)
+                if excess := self._output_excess() or self._excess_at_tick():
                     return excess
                 if exited and not read_some:
-                    return None
+                    return self._disk_excess()
 
     def _read_last_reports(self) -> None:
         """They say how far the job had got when it was stopped, and so whose fault that was."""
         os.set_blocking(self._child.reports.fileno(), False)
         self._reports += self._child.reports.read(MB) or b""
 
-    def _has_exited(self) -> bool:
-        """Without reaping it where the system allows, so that its group can still be killed."""
-        if not hasattr(os, "waitid"):
-            return self._child.process.poll() is not None
-        flags = os.WEXITED | os.WNOHANG | os.WNOWAIT
-        return os.waitid(os.P_PID, self._child.process.pid, flags) is not None
-
-    def _excess(self) -> str | None:
-        limits, pid = self._limits, self._child.process.pid
+    def _output_excess(self) -> str | None:
+        limits = self._limits
         if len(self._output) > limits.output_mb * MB or len(self._reports) > _MAX_REPORT_BYTES:
             return f"exceeded the output limit of {limits.output_mb} MB"
+        return None
+
+    def _excess_at_tick(self) -> str | None:
+        """These take several system calls to measure, and most jobs end before the first tick."""
+        if time.monotonic() - self._looked < _TICK_SECONDS:
+            return None
+        self._looked = time.monotonic()
+        limits, pid = self._limits, self._child.process.pid
         if not self._reports:
             late = time.monotonic() - self._launched > _START_SECONDS
             return _LATE_START if late else None
@@ -93,12 +96,15 @@ class Watch:
         # RLIMIT_NPROC does not bind root, and counts all of any other user's processes.
         if _threads(pid) > limits.threads:
             return f"exceeded the limit of {limits.threads} threads"
+        return self._disk_excess()
+
+    def _disk_excess(self) -> str | None:
+        limits = self._limits
         if is_overfull(self._scratch, limits):
             return f"exceeded the disk limit of {limits.disk_mb} MB or {limits.files:,} files"
         return None
 
-    def _fatal_signal(self) -> str | None:
-        number = -self._child.process.returncode
+    def _fatal_signal(self, number: int) -> str | None:
         if number in (signal.SIGPROF, signal.SIGXCPU):
             return f"exceeded the time limit of {self._limits.cpu_seconds:g} s"
         if number == signal.SIGXFSZ:
@@ -117,16 +123,16 @@ class Watch:
         # The first report only says that the process is confined.
         return reports[1:]
 
-    def _failure_to_start(self) -> Unavailable:
+    def _failure_to_start(self, code: int) -> Unavailable:
         cause = self._output.decode(errors="replace").strip().rpartition("\n")[2]
-        kind = NotConfined if self._child.process.returncode > 0 else Unavailable
+        kind = NotConfined if code > 0 else Unavailable
         return kind(f"The sandbox did not start: {cause or 'its process was killed'}.")
 
 
 def _read(pipes: selectors.BaseSelector, wait: float) -> bool:
     ready = pipes.select(wait)
     for pipe, _ in ready:
-        if chunk := os.read(pipe.fd, MB):
+        if chunk := os.read(pipe.fd, _PIPE_BYTES):
             pipe.data.extend(chunk)
         else:
             pipes.unregister(pipe.fileobj)

@@ -15,7 +15,7 @@ import pytest
 from reflexq.pipelines.checks import run_checks
 from reflexq.pipelines.context import Context, Host
 from reflexq.pipelines.errors import Blocked, Unavailable
-from reflexq.pipelines.sandbox import isolation, runner
+from reflexq.pipelines.sandbox import forked, isolation, runner
 from reflexq.pipelines.task import Task
 from tests.checks.judging import python
 
@@ -35,6 +35,13 @@ def wait_for(condition):
         assert time.monotonic() < deadline
         time.sleep(0.02)
     return result
+
+
+@pytest.fixture(
+    autouse=True, params=sorted({runner.FORKS, False}), ids=["fresh", "forked"].__getitem__
+)
+def route(request, monkeypatch):
+    monkeypatch.setattr(runner, "FORKS", request.param)
 
 
 @pytest.fixture
@@ -188,6 +195,7 @@ from reflexq.pipelines.sandbox import runner
 from reflexq.pipelines.task import Task
 method = {method}
 runner.isolation = lambda: method
+runner.FORKS = {runner.FORKS}
 context = Context(Task(prompt="Do it."), host=Host(allow_unsandboxed=True))
 run_checks([{{"type": "python"}}], {answer!r}, context)
 """
@@ -232,6 +240,7 @@ def test_a_machine_that_cannot_start_a_process_is_unavailable(monkeypatch):
         raise OSError(errno.EAGAIN, "Resource temporarily unavailable")
 
     isolation()
+    forked._servers.stop()
     monkeypatch.setattr(subprocess, "Popen", refuse)
     with pytest.raises(Unavailable, match="Could not start a process"):
         python("x = 1")

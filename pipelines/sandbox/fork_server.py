@@ -1,0 +1,129 @@
+"""A process with one thread that has done a job's imports, and forks a copy of itself for each.
+
+It never reads a job or its output, so no copy can find an earlier task in its memory. A request is
+four descriptors: a leash, the job, and the pipes for output and reports. Down the leash go the
+copy's id, or minus the error number, and later its exit code. The worker closes its end to have
+the copy killed. When the control socket closes, the worker has gone, and the server goes too.
+"""
+
+import gc
+import os
+import select
+import signal
+import socket
+import sys
+from contextlib import suppress
+from importlib import import_module
+from typing import NoReturn
+
+from reflexq.pipelines.sandbox.child import Entry, load, run_job
+from reflexq.pipelines.sandbox.confine import prepare_to_confine
+
+_DESCRIPTORS = 4
+_REPORTS = 3
+# Answers and tests often import these. `random` reseeds itself after a fork.
+_LIKELY_IMPORTS = ("bisect", "copy", "heapq", "math", "random", "string")
+
+
+def serve(name: str, control: int) -> None:
+    entry = load(name)
+    for module in _LIKELY_IMPORTS:
+        import_module(module)
+    prepare_to_confine()
+    if rehearse := getattr(sys.modules[entry.__module__], "rehearse", None):
+        rehearse()
+    # A collection in a copy would otherwise write to every page, and so copy it.
+    gc.collect()
+    gc.freeze()
+    _Server(entry, socket.socket(fileno=control)).run()
+
+
+class _Server:
+    def __init__(self, entry: Entry, control: socket.socket) -> None:
+        self._entry, self._control, self._pid = entry, control, os.getpid()
+        self._leashes: dict[int, int] = {}
+        """By the id of the copy."""
+        self._exits, alarm = os.pipe2(os.O_NONBLOCK)
+        signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
+        self._poll = select.poll()
+        self._poll.register(control, select.POLLIN)
+        self._poll.register(self._exits, select.POLLIN)
+
+    def run(self) -> None:
+        while True:
+            ready = dict(self._poll.poll())
+            # Leashes go first, since the steps after them close and reuse descriptors.
+            for pid, leash in self._leashes.items():
+                if leash in ready:
+                    self._poll.unregister(leash)
+                    _kill(pid)
+            if self._exits in ready:
+                self._reap()
+            if self._control.fileno() in ready and not self._take_request():
+                break
+        for pid in self._leashes:
+            _kill(pid)
+
+    def _take_request(self) -> bool:
+        """False once the worker has gone."""
+        request, descriptors, _, _ = socket.recv_fds(self._control, 1, _DESCRIPTORS)
+        if request:
+            leash, *given = descriptors
+            self._fork(leash, *given)
+            for descriptor in given:
+                os.close(descriptor)
+        return bool(request)
+
+    def _fork(self, leash: int, job: int, output: int, reports: int) -> None:
+        try:
+            pid = os.fork()
+        except OSError as error:
+            _tell(leash, -(error.errno or 1))
+            os.close(leash)
+            return
+        if pid == 0:
+            self._become(job, output, reports)
+        self._leashes[pid] = leash
+        self._poll.register(leash, select.POLLIN)
+        _tell(leash, pid)
+
+    def _become(self, job: int, output: int, reports: int) -> NoReturn:
+        """Leave this copy as a new interpreter would be, and never return to the server's loop."""
+        try:
+            for source, target in ((job, 0), (output, 1), (output, 2), (reports, _REPORTS)):
+                os.dup2(source, target, inheritable=target != _REPORTS)
+            signal.set_wakeup_fd(-1)
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            os.closerange(_REPORTS + 1, os.sysconf("SC_OPEN_MAX"))
+            os.setsid()
+            run_job(self._entry, _REPORTS, self._pid)
+        except BaseException as error:
+            sys.__excepthook__(type(error), error, None)
+        finally:
+            os._exit(1)
+
+    def _reap(self) -> None:
+        os.read(self._exits, 4096)
+        flags = os.WEXITED | os.WNOHANG | os.WNOWAIT
+        while self._leashes and (ended := os.waitid(os.P_ALL, 0, flags)):
+            # Until it is waited for, its id cannot pass to another process.
+            _kill(ended.si_pid)
+            leash = self._leashes.pop(ended.si_pid)
+            _tell(leash, os.waitstatus_to_exitcode(os.waitpid(ended.si_pid, 0)[1]))
+            with suppress(KeyError):
+                self._poll.unregister(leash)
+            os.close(leash)
+
+
+def _kill(pid: int) -> None:
+    """The copy, which may not have its own group yet, and whatever it started."""
+    for kill in (os.kill, os.killpg):
+        with suppress(ProcessLookupError, PermissionError):
+            kill(pid, signal.SIGKILL)
+
+
+def _tell(leash: int, number: int) -> None:
+    with suppress(ConnectionError):
+        os.write(leash, b"%d" % number)
