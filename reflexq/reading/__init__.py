@@ -1,1 +1,1 @@
-"""Tasks from files as people have them."""
+"""Reads users' files: bytes to text, text to rows (`files`), and rows to tasks (`tasks`)."""

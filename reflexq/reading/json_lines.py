@@ -1,0 +1,80 @@
+"""JSON Lines, and strict JSON wherever else a user wrote some."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
+
+from reflexq.pipelines.errors import InputError
+from reflexq.pipelines.validation import TOO_DEEP
+from reflexq.reading.decoding import UNDECODED, decoded, is_undecoded, lines_of
+from reflexq.reading.opening import blocks_of
+from reflexq.reading.rows import Row
+
+# Files that were joined end to end have a byte-order mark in the middle.
+SPACE = " \t\n\ufeff\x1a"
+
+
+def _no_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        seen: set[str] = set()
+        for name, _ in pairs:
+            if name in seen:
+                raise InputError(f'"{name}" is given twice.')
+            seen.add(name)
+    return fields
+
+
+def _no_nan(constant: str) -> NoReturn:
+    raise InputError(f"{constant} is not valid JSON. Use null, or put it in quotes.")
+
+
+_STRICT = json.JSONDecoder(object_pairs_hook=_no_repeats, parse_constant=_no_nan)
+
+
+def parse_json(text: str, advice: str = "") -> Any:
+    if is_undecoded(text):
+        raise InputError(UNDECODED)
+    try:
+        return _STRICT.decode(text)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{syntax_fault(error, error.colno)} {advice}".rstrip()) from None
+    except InputError:
+        raise
+    except RecursionError:
+        raise InputError(TOO_DEEP) from None
+    except ValueError:
+        raise InputError("a number has too many digits. Put it in quotes.") from None
+
+
+def syntax_fault(error: json.JSONDecodeError, column: int) -> str:
+    return f"not valid JSON ({error.msg.removesuffix(' at')} at column {column})."
+
+
+class Line(NamedTuple):
+    place: str
+    text: str
+
+    def parse(self) -> Any:
+        return parse_json(self.text, "Each line must be one whole JSON object.")
+
+
+def line_rows(texts: Iterable[str], name: str) -> Iterator[Row]:
+    for line in _filled(lines_of(texts, name), name):
+        try:
+            yield Row(line.place, line.parse())
+        except InputError as error:
+            yield Row(line.place, None, str(error))
+
+
+def read_own_lines(path: Path) -> Iterator[Line]:
+    """For a file that we wrote, which must come back however large it is."""
+    texts = decoded(blocks_of(path, bounded=False), str(path), "utf-8")
+    return _filled(lines_of(texts, str(path), bounded=False), str(path))
+
+
+def _filled(lines: Iterable[str], name: str) -> Iterator[Line]:
+    for number, line in enumerate(lines, 1):
+        if line and (text := line.rstrip().rstrip(SPACE)):
+            yield Line(f"{name}, line {number}", text.lstrip("\ufeff"))
