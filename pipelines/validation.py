@@ -13,17 +13,24 @@ from reflexq.pipelines.errors import InputError, did_you_mean
 Model = TypeVar("Model", bound=BaseModel)
 Positive = Annotated[int, Field(ge=1, lt=2**53)]
 
+TOO_DEEP = "it is nested too deeply. The limit is 100 levels."
+
 
 class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-def validate(model: type[Model], data: object, *, noun: str = "field") -> Model:
-    """Build `model` from `data`, or raise one `InputError` that lists every fault."""
+def validate(
+    model: type[Model], data: object, *, noun: str = "field", also: Iterable[str] = ()
+) -> Model:
+    """Build `model` from `data`, or raise one `InputError` that lists every fault.
+
+    `also` are further names that a misspelt one may have meant.
+    """
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        known = [field.alias or name for name, field in model.model_fields.items()]
+        known = [field.alias or name for name, field in model.model_fields.items()] + [*also]
         faults = (_describe(fault, known, noun) for fault in error.errors())
         raise InputError(" ".join(dict.fromkeys(faults))) from None
 
@@ -32,13 +39,32 @@ def storable(value: object) -> str:
     """The value as JSON that every worker can read back, or an `InputError`."""
     try:
         text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
-        # The reader has a depth limit. The brackets leave room for the records around this one.
-        from_json(b"[" * 100 + text.encode() + b"]" * 100)
+        _require_readable(text.encode())
     except UnicodeError:
         raise InputError("it holds invalid UTF-8, or half of a surrogate pair.") from None
     except (TypeError, ValueError, RecursionError) as error:
-        raise InputError(f"it cannot be stored as JSON: {error}.") from None
+        is_deep = "recursion" in str(error)
+        raise InputError(
+            TOO_DEEP if is_deep else f"it cannot be stored as JSON: {error}."
+        ) from None
     return text
+
+
+def storable_model(model: BaseModel) -> str:
+    """`storable` of a valid model without its defaults, several times as fast."""
+    try:
+        text = model.__pydantic_serializer__.to_json(model, exclude_defaults=True)
+        _require_readable(text)
+    except ValueError:
+        return storable({name: value for name, value in model if name in model.model_fields_set})
+    return text.decode()
+
+
+def _require_readable(text: bytes) -> None:
+    """The reader has a depth limit. The brackets leave room for the records around this one."""
+    # It also limits a number's digits. A short text with few brackets can break neither limit.
+    if len(text) > 4000 or text.count(b"[") + text.count(b"{") > 90:
+        from_json(b"[" * 100 + text + b"]" * 100)
 
 
 def _describe(fault: ErrorDetails, known: Iterable[str], noun: str) -> str:
@@ -47,6 +73,8 @@ def _describe(fault: ErrorDetails, known: Iterable[str], noun: str) -> str:
         return f'unknown {noun} "{name}".{did_you_mean(name, known)}'
     if fault["type"] == "missing":
         return f'{noun} "{name}" is missing.'
+    if fault["type"] == "recursion_loop":
+        return f'{noun} "{fault["loc"][0]}": {TOO_DEEP}'
     subject = f'{noun} "{name}": ' if name else ""
     if fault["type"] == "value_error":
         return f"{subject}{fault['ctx']['error']}"

@@ -10,10 +10,11 @@ from typing import Any, Literal
 from pydantic import BaseModel
 from redis import Redis
 
-from reflexq.jsonl import Line, read_lines, write_lines
+from reflexq.jsonl import write_lines
 from reflexq.pipelines.errors import InputError
 from reflexq.pipelines.task import Task
 from reflexq.pipelines.validation import Model, storable, validate
+from reflexq.reading.json_lines import Line, read_own_lines
 from reflexq.workers.ledger import Outcome, batch_key
 from reflexq.workers.marks import mark_of
 from reflexq.workers.spending import USAGE_FIELDS
@@ -89,7 +90,7 @@ class Archive:
     """Raises `InputError` for a file that is not a whole archive."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._lines = path, read_lines(path)
+        self._path, self._lines = path, read_own_lines(path)
         first = next(self._lines, None)
         if first is None or not first.text.startswith('{"reflexq_archive":'):
             raise InputError(f"{path} is not an archive. `reflexq archive` writes one.")

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from reflexq.archive_file import FilePath
 from reflexq.backend import Backend
@@ -15,13 +15,18 @@ from reflexq.pipelines.gate import Decision
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Result, Results
 from reflexq.pipelines.validation import storable, validate
+from reflexq.reading.options import reading_of
+from reflexq.reading.tasks import Tasks
 from reflexq.rechecking import CHECKS, line_up
 from reflexq.removal import put_away
-from reflexq.spool import Tasks
 from reflexq.workers.connection import explaining_redis
 from reflexq.workers.reopening import reopen_to_retry
 from reflexq.workers.status import UNATTENDED, BatchStatus
 from reflexq.workers.stories import read_events
+from reflexq.writing import as_dataframe, write_results
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _PAGE = 500
 
@@ -89,6 +94,17 @@ class Batch:
         rows = range(self.status().total)
         for start in rows[::_PAGE]:
             yield from self._results(rows[start : start + _PAGE])
+
+    def save(self, path: FilePath) -> int:
+        """Write the results so far: as a table to .csv or .tsv, and otherwise as JSON Lines.
+
+        The file is replaced in one step. Returns how many results it holds.
+        """
+        return write_results(Path(path), self.iter_results())
+
+    def to_dataframe(self) -> "DataFrame":
+        """The results so far, with a column for each key of their metadata. Needs pandas."""
+        return as_dataframe(self.iter_results())
 
     @explaining_redis()
     def result(self, task_id: str | int) -> Result:
@@ -161,7 +177,7 @@ class Batch:
         """
         self._require_not_cancelled()
         given, resumed = self._adjusted(options, CHECKS)
-        line_up(self._backend, self.id, tasks, given, resumed)
+        line_up(self._backend, self.id, tasks, given, resumed, reading_of(options))
         self._set_going(given, resumed)
 
     @explaining_redis()

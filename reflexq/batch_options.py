@@ -13,6 +13,7 @@ from reflexq.pipelines.prompts import default_template
 from reflexq.pipelines.routing import is_named, with_endpoints, with_prices
 from reflexq.pipelines.tools import parse_tools
 from reflexq.pipelines.validation import storable, validate
+from reflexq.reading.options import ReadingOptions, without_reading
 from reflexq.workers.config import shared_options
 from reflexq.workers.settings import OPENAI_URL, Settings
 from reflexq.workers.status import BatchStatus
@@ -41,19 +42,21 @@ _REQUEST = {
 
 def given_options(given: Mapping[str, Any], settings: Settings) -> Options:
     """Validates what the user gave. `model_fields_set` tells it from the defaults."""
-    fields = {name: value for name, value in given.items() if value is not None}
+    fields = {name: value for name, value in without_reading(given).items() if value is not None}
     if isinstance(fields.get("templates"), str | os.PathLike):
         fields["templates"] = _read_templates(Path(fields["templates"]))
     if settings.base_url:
         fields.setdefault("base_url", settings.base_url)
-    options = validate(Options, fields, noun="option")
+    options = validate(Options, fields, noun="option", also=ReadingOptions.model_fields)
     _check_templates(options)
     settled: dict[str, object] = {}
     for name in options.model_fields_set & PARSERS.keys():
         try:
             settled[name] = PARSERS[name](getattr(options, name), None)
         except InputError as error:
-            raise InputError(f'option "{name}": {error}') from None
+            hint = f" To take it from each row, give --column {name}.FIELD=COLUMN."
+            is_partial = name != "tools" and str(error).endswith("is missing.")
+            raise InputError(f'option "{name}": {error}{hint if is_partial else ""}') from None
     for name in options.model_fields_set & {"model", "reflector_model", "judge_model"}:
         settled[name] = _with_absolute_folder(getattr(options, name))
     if options.panel:
@@ -64,6 +67,18 @@ def given_options(given: Mapping[str, Any], settings: Settings) -> Options:
     options = options.model_copy(update=settled)
     storable(options.model_dump())
     return options
+
+
+def check_option(name: str, value: object) -> None:
+    """One option alone, so that its fault can be given a place."""
+    if name in ReadingOptions.model_fields:
+        validate(ReadingOptions, {name: value}, noun="option")
+        return
+    if name == "templates" and isinstance(value, Path):
+        value = _read_templates(value)
+    options = validate(Options, {name: value}, noun="option", also=ReadingOptions.model_fields)
+    _check_templates(options)
+    with_defaults(options)
 
 
 def for_new_batch(given: Options, settings: Settings) -> Options:

@@ -1,15 +1,18 @@
 """Scores judges against answers whose verdicts are known. A judge's work is a batch."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from reflexq.compare.stats import Pairs, mcnemar, wilson
-from reflexq.jsonl import Faults, read_lines
 from reflexq.pipelines.errors import InputError
 from reflexq.pipelines.records import Record, Result
 from reflexq.pipelines.task import Task
 from reflexq.pipelines.validation import validate
+from reflexq.reading.options import FileOptions
+from reflexq.reading.records import record_rows
+from reflexq.reading.rows import Faults
 
 _LABELS = {
     **dict.fromkeys(("true", "1", "yes", "pass", "passed"), True),
@@ -68,17 +71,17 @@ class Report(Record):
     duels: list[Duel]
 
 
-def read_labelled(path: Path, fields: Fields, limit: int | None = None) -> list[Task]:
+def read_labelled(
+    path: Path, fields: Fields, limit: int | None = None, **how: str | None
+) -> list[Task]:
     """An answer goes in its task's workspace, and its label in `metadata`, unseen by the judge."""
-    tasks, faults = [], Faults()
-    for number, line in enumerate(read_lines(path), 1):
-        if limit and number > limit:
-            break
-        try:
-            tasks.append(_as_task(line.parse(), fields))
-        except InputError as error:
-            faults.add(line.place, error)
-    faults.raise_if_any()
+    tasks, options = [], validate(FileOptions, how, noun="option")
+    with Faults() as faults:
+        for row in islice(record_rows(path, options, fields), limit):
+            try:
+                tasks.append(_as_task(row.require(), fields))
+            except InputError as error:
+                faults.add(row.place, error)
     return tasks
 
 

@@ -12,8 +12,8 @@ from reflexq.batch import Batch, find_batch
 from reflexq.namespace import Memory
 from reflexq.pipelines.durations import Duration, as_duration
 from reflexq.pipelines.errors import InputError
+from reflexq.reading.tasks import Tasks
 from reflexq.schedules.handles import Schedules
-from reflexq.spool import Tasks
 from reflexq.submission import submission
 from reflexq.workers.connection import explaining_redis
 from reflexq.workers.settings import load_settings
@@ -44,9 +44,9 @@ class Client:
     ) -> Batch:
         """Start a batch and return at once. The same `batch_id` and tasks resume that batch.
 
-        `tasks` is any iterable of `Task` or dict, or the path of a JSON Lines file. If any of them
-        is invalid, raises `InputError` and submits none. docs/options.md lists the `options`,
-        such as `model`, `base_url`, `max_trials`, `memory` and `namespace`.
+        `tasks` is any iterable of `Task` or dict, a DataFrame, a Hugging Face dataset or a file's
+        path. If any task is invalid, raises `InputError` and submits none. docs/options.md lists
+        the `options`, such as `model`, `base_url`, `max_trials`, `columns` and `check`.
         """
         with submission(self._backend, tasks, options, batch_id, limit) as checked:
             return checked.start()

@@ -1,4 +1,4 @@
-"""Lessons to and from JSON Lines files."""
+"""Lessons to and from files."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -6,11 +6,15 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, JsonValue, model_validator
 
-from reflexq.jsonl import Faults, read_lines
 from reflexq.memory.lesson import Evidence, Kind, Lesson, Source, State, example_id, lesson_id
 from reflexq.memory.store import LessonStore
 from reflexq.pipelines.errors import InputError
 from reflexq.pipelines.validation import storable, validate
+from reflexq.reading.options import FileOptions
+from reflexq.reading.records import record_rows
+from reflexq.reading.rows import Faults
+
+_IN_JSON = ("format", "evidence", "effect", "parents", "sources")
 
 
 def _not_blank(text: str) -> str:
@@ -79,15 +83,19 @@ def checked_row(fields: object) -> LessonRow:
     return validate(LessonRow, fields)
 
 
-def read_rows(path: Path) -> list[LessonRow]:
-    rows, faults = [], Faults()
+def read_rows(path: Path, **how: str | None) -> list[LessonRow]:
+    """`how` are the `FileOptions`."""
+    rows = []
     try:
-        for line in read_lines(path):
-            try:
-                rows.append(checked_row(line.parse()))
-            except InputError as error:
-                faults.add(line.place, error)
-        faults.raise_if_any()
+        options = validate(FileOptions, how, noun="option")
+        with Faults() as faults:
+            for row in record_rows(
+                path, options, ("text", "task"), LessonRow.model_fields, _IN_JSON
+            ):
+                try:
+                    rows.append(checked_row(row.require()))
+                except InputError as error:
+                    faults.add(row.place, error)
     except InputError as error:
         raise InputError(f"{error}\nNothing was imported.") from None
     return rows

@@ -141,9 +141,9 @@ class Memory:
         rows = (as_row(self._store, lesson) for lesson in self.lessons(examples=examples))
         return write_lines(_as_path(path), rows)
 
-    def import_file(self, path: str | os.PathLike[str]) -> int:
+    def import_file(self, path: str | os.PathLike[str], **how: str | None) -> int:
         """Returns how many new rows were kept. A file with a bad row imports nothing."""
-        rows = read_rows(_as_path(path))
+        rows = read_rows(_as_path(path), **how)
         new = [lesson for lesson, is_new in add_rows(self._store, rows) if is_new]
         kept = self._store.get(new)
         return sum(lesson in kept for lesson in new)

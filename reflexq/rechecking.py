@@ -8,7 +8,9 @@ from reflexq.backend import Backend
 from reflexq.pipelines.errors import InputError
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.task import Task
-from reflexq.spool import Spool, Tasks
+from reflexq.reading.options import Reading
+from reflexq.reading.tasks import Tasks
+from reflexq.spool import Spool
 from reflexq.workers.headroom import require_room
 from reflexq.workers.reopening import begin_recheck, reopen_to_recheck, replace_tasks
 
@@ -16,24 +18,35 @@ CHECKS = {"check", "hidden_check"}
 
 
 def line_up(
-    backend: Backend, batch: str, tasks: Tasks | None, given: Options, options: Options
+    backend: Backend,
+    batch: str,
+    tasks: Tasks | None,
+    given: Options,
+    options: Options,
+    reading: Reading,
 ) -> None:
     """With no `tasks`, a check that is `given` takes the place of every task's own."""
     replaced = dict.fromkeys(CHECKS & given.model_fields_set)
     if tasks is not None:
-        _replace(backend, batch, tasks, options, is_new_input=True)
+        _replace(backend, batch, tasks, options, reading, is_new_input=True)
     elif replaced:
         stripped = (task.model_copy(update=replaced) for task in backend.ledger.tasks(batch))
-        _replace(backend, batch, stripped, options, is_new_input=False)
+        _replace(backend, batch, stripped, options, Reading(), is_new_input=False)
     else:
         _begin(backend, batch, options, {})
     reopen_to_recheck(backend.redis, batch)
 
 
 def _replace(
-    backend: Backend, batch: str, tasks: Tasks, options: Options, *, is_new_input: bool
+    backend: Backend,
+    batch: str,
+    tasks: Tasks,
+    options: Options,
+    reading: Reading,
+    *,
+    is_new_input: bool,
 ) -> None:
-    with closing(Spool(tasks, options)) as spool:
+    with closing(Spool(tasks, options, reading=reading)) as spool:
         _require_same_work(batch, backend.ledger.tasks(batch), spool)
         backend.prepare(options, runs_code=spool.runs_code)
         manifest = spool.manifest

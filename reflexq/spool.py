@@ -1,37 +1,24 @@
 """Checks every task of a batch before any is submitted, in flat memory."""
 
 import hashlib
-import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from itertools import islice
-from pathlib import Path
-from typing import Any
 
-from reflexq.jsonl import Faults, Line, read_lines
 from reflexq.pipelines.attachments import Attachment
-from reflexq.pipelines.checks import (
-    asks_model,
-    attachments,
-    parse_checks,
-    runs_code,
-    uses_reference,
-)
 from reflexq.pipelines.errors import InputError, TaskFault
-from reflexq.pipelines.images import check_image
-from reflexq.pipelines.options import Options, is_local
-from reflexq.pipelines.presets import with_defaults
-from reflexq.pipelines.rehearsal import rehearse
-from reflexq.pipelines.strategies import strategy_of
-from reflexq.pipelines.task import Task, as_list
-from reflexq.pipelines.tools import parse_tools, tools_attachments, tools_run_code
-from reflexq.pipelines.validation import storable, validate
+from reflexq.pipelines.options import Options
+from reflexq.pipelines.task import Task
+from reflexq.pipelines.text import shorten
+from reflexq.reading.checking import Checker
+from reflexq.reading.opening import name_of
+from reflexq.reading.options import Reading
+from reflexq.reading.rows import Faults, Row
+from reflexq.reading.tasks import TaskReader, Tasks, path_of
 from reflexq.workers.headroom import stored_size
 from reflexq.workers.ledger import Manifest
-
-Tasks = Iterable[Task | Mapping[str, Any]] | str | os.PathLike[str]
-"""Tasks or dicts, or the path of a JSON Lines file."""
 
 _BYTES_A_RESULT = 1500
 _MOST_ATTACHED_BYTES = 64 * 2**20
@@ -40,30 +27,34 @@ _MOST_ATTACHED_BYTES = 64 * 2**20
 class Spool:
     """The valid tasks of one submission, in a temporary database. A generator is read only once."""
 
-    def __init__(self, tasks: Tasks, options: Options, limit: int | None = None) -> None:
-        self.runs_code = False
-        self._uses_reference = False
-        self._lacks_judge = options.gate == "split"
-        self.most_calls = 0
-        """For any one task."""
-        self._options = with_defaults(options)
+    def __init__(
+        self,
+        tasks: Tasks,
+        options: Options,
+        limit: int | None = None,
+        reading: Reading | None = None,
+    ) -> None:
+        path = path_of(tasks)
+        self._checker = Checker(options, path and path.parent)
         self._hash = hashlib.sha256()
         self.total = self._size = 0
-        self._attachments: dict[str, Attachment] = {}
-        self._folder = Path(tasks).parent if isinstance(tasks, str | os.PathLike) else None
         self._database = sqlite3.connect("")
         self._database.execute("CREATE TABLE task (id TEXT UNIQUE, json TEXT, place TEXT)")
         try:
-            self._fill(islice(_rows(tasks), limit))
+            self._fill(islice(TaskReader(reading or Reading(), options).rows(tasks), limit))
             if not self.total:
                 raise InputError(
-                    f"{tasks} has no tasks." if self._folder else "There are no tasks."
+                    f"{name_of(path)} has no tasks." if path else "There are no tasks."
                 )
-            if self._lacks_judge:
+            if options.gate == "split" and not self._checker.has_judge:
                 raise InputError('No task has a rubric, so the gate "split" would never close.')
         except BaseException:
             self.close()
             raise
+
+    @property
+    def runs_code(self) -> bool:
+        return self._checker.runs_code
 
     @property
     def fingerprint(self) -> str:
@@ -71,8 +62,8 @@ class Spool:
 
     @cached_property
     def manifest(self) -> Manifest:
-        files = _packed(self._attachments.values())
-        return Manifest(self.total, self.fingerprint, self._uses_reference, files)
+        files = _packed(self._checker.attachments.values())
+        return Manifest(self.total, self.fingerprint, self._checker.uses_reference, files)
 
     @property
     def size(self) -> int:
@@ -95,72 +86,41 @@ class Spool:
     def close(self) -> None:
         self._database.close()
 
-    def _fill(self, rows: Iterable[tuple[str, object]]) -> None:
-        faults = Faults()
-        for number, (place, row) in enumerate(rows, 1):
-            try:
-                self._add(
-                    self._checked(row.parse() if isinstance(row, Line) else row, number), place
-                )
-            except InputError as error:
-                faults.add(place, error)
-            except TaskFault as error:
-                raise InputError(str(error)) from None
-        faults.raise_if_any()
+    def _fill(self, rows: Iterable[Row]) -> None:
+        with Faults() as faults:
+            for number, (place, fields, fault, _) in enumerate(rows, 1):
+                if fault:
+                    faults.add(place, fault)
+                if fields is not None or not fault:
+                    self._add(fields, number, place, faults)
 
-    def _checked(self, row: object, number: int) -> Task:
-        if not isinstance(row, Task | Mapping):
-            raise InputError(f'a task is an object with a "prompt", not a {type(row).__name__}.')
-        task = validate(Task, row)
-        checks = as_list(task.check)
-        if task.expected is not None:
-            checks.append({"type": "match", "answer": task.expected})
-        if not checks and not self._options.check:
-            raise InputError('there is no check. Add "check" or "expected", or give the batch one.')
+    def _add(self, fields: object, number: int, place: str, faults: Faults) -> None:
         try:
-            hidden = (
-                None if task.hidden_check is None else parse_checks(task.hidden_check, self._folder)
-            )
+            task_id, stored = self._checker.stored(fields, number)
         except InputError as error:
-            raise InputError(f"hidden_check: {error}") from None
-        if task.images and is_local(self._options.model):
-            raise InputError("the local model cannot see images. Give a --model that can.")
-        for image in task.images:
-            check_image(image)
-        return task.model_copy(
-            update={
-                "tools": task.tools and parse_tools(task.tools, self._folder),
-                "id": str(number) if task.id is None else task.id,
-                "expected": None,
-                "check": parse_checks(checks, self._folder) if checks else None,
-                "hidden_check": hidden,
-            }
-        )
-
-    def _add(self, task: Task, place: str) -> None:
-        stored = storable(task.model_dump(exclude_defaults=True))
-        try:
-            self._database.execute("INSERT INTO task VALUES (?, ?, ?)", (task.id, stored, place))
-        except sqlite3.IntegrityError:
-            query = "SELECT place FROM task WHERE id = ?"
-            [first] = self._database.execute(query, (task.id,)).fetchone()
-            raise InputError(f'the id "{task.id}" is already used by {first}.') from None
-        whole = self._options.completed(task)
-        strategy_of(self._options).check_task(whole)
-        if not self.total and self._options.templates:
-            rehearse(whole, self._options)
-        self._hash.update(stored.encode() + b"\n")
+            faults.add(place, error)
+            # A later row may still repeat its id.
+            if isinstance(fields, dict) and type(fields.get("id")) in (str, int):
+                with suppress(UnicodeError):
+                    self._insert(str(fields["id"]), "", place, faults)
+            return
+        except TaskFault as error:
+            raise InputError(str(error)) from None
+        self._insert(task_id, stored, place, faults)
+        self._hash.update(f"{stored}\n".encode())
         self.total += 1
         self._size += stored_size(stored) + _BYTES_A_RESULT
-        checks = as_list(whole.check) + as_list(whole.hidden_check)
-        for attachment in (*attachments(checks), *tools_attachments(whole)):
-            self._attachments[attachment.path] = attachment
-        self._lacks_judge = self._lacks_judge and not asks_model(as_list(whole.check))
-        self._uses_reference = self._uses_reference or uses_reference(as_list(whole.check))
-        self.runs_code |= runs_code(checks)
-        self.runs_code |= tools_run_code(whole)
-        calls = strategy_of(self._options).most_calls(whole, self._options)
-        self.most_calls = max(self.most_calls, calls)
+
+    def _insert(self, task_id: str, stored: str, place: str, faults: Faults) -> None:
+        short_place = place.rpartition(", ")[2]
+        try:
+            self._database.execute(
+                "INSERT INTO task VALUES (?,?,?)", (task_id, stored, short_place)
+            )
+        except sqlite3.IntegrityError:
+            query = "SELECT place FROM task WHERE id = ?"
+            [first] = self._database.execute(query, (task_id,)).fetchone()
+            faults.add(place, f'the id "{shorten(task_id, 80)}" is already used by {first}.')
 
 
 def _packed(found: Iterable[Attachment]) -> dict[str, str]:
@@ -176,11 +136,3 @@ def _packed(found: Iterable[Attachment]) -> dict[str, str]:
             room -= 0 if digest in files else len(packed)
             files |= {attachment.path: digest, digest: packed}
     return files
-
-
-def _rows(tasks: Tasks) -> Iterator[tuple[str, object]]:
-    if isinstance(tasks, str | os.PathLike):
-        return ((line.place, line) for line in read_lines(Path(tasks)))
-    if isinstance(tasks, Task | Mapping) or not isinstance(tasks, Iterable):
-        raise InputError(f"Give a list or other iterable of tasks, not a {type(tasks).__name__}.")
-    return ((f"task {number}", task) for number, task in enumerate(tasks, 1))

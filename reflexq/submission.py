@@ -14,7 +14,9 @@ from reflexq.memory.store import LessonStore
 from reflexq.pipelines.errors import InputError
 from reflexq.pipelines.names import check_batch_id
 from reflexq.pipelines.options import Options
-from reflexq.spool import Spool, Tasks
+from reflexq.reading.options import reading_of
+from reflexq.reading.tasks import Tasks
+from reflexq.spool import Spool
 from reflexq.workers.headroom import require_room
 
 
@@ -61,7 +63,7 @@ def submission(
     try:
         _check_arguments(batch_id, limit)
         given = given_options(options, backend.settings)
-        with closing(Spool(tasks, given, limit)) as spool:
+        with closing(Spool(tasks, given, limit, reading_of(options))) as spool:
             resumed = _resumed_options(backend, batch_id, spool, given) if batch_id else None
             final = resumed or for_new_batch(given, backend.settings)
             yield Submission(backend, batch_id or _new_id(), spool, given, final, bool(resumed))

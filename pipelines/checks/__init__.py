@@ -2,7 +2,6 @@
 
 from reflexq.pipelines.checks.specs import (
     asks_model,
-    attachments,
     most_calls,
     parse_checks,
     run_checks,
@@ -12,7 +11,6 @@ from reflexq.pipelines.checks.specs import (
 
 __all__ = [
     "asks_model",
-    "attachments",
     "most_calls",
     "parse_checks",
     "run_checks",

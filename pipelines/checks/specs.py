@@ -3,7 +3,6 @@
 from pathlib import Path
 from statistics import fmean
 
-from reflexq.pipelines.attachments import Attachment
 from reflexq.pipelines.checks.base import Check, failed, presentable
 from reflexq.pipelines.context import Context
 from reflexq.pipelines.errors import InputError
@@ -57,10 +56,6 @@ def run_checks(specs: list[CheckSpec], answer: str, context: Context) -> Verdict
 def uses_reference(specs: list[CheckSpec]) -> bool:
     """Whether a reference answer decides the verdict."""
     return any(CHECKS.build(spec).uses_reference for spec in specs)
-
-
-def attachments(specs: list[CheckSpec]) -> list[Attachment]:
-    return [one for spec in specs for one in CHECKS.build(spec).attachments()]
 
 
 def runs_code(specs: list[CheckSpec]) -> bool:

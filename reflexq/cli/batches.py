@@ -11,7 +11,6 @@ from reflexq.cli.connect import open_backend
 from reflexq.cli.running import OutOption
 from reflexq.cli.terminal import STYLES, JsonFlag, count, note, plain, print_json, say
 from reflexq.cli.terminal import out as console
-from reflexq.jsonl import write_lines
 from reflexq.pipelines.text import shorten
 
 if TYPE_CHECKING:
@@ -52,8 +51,7 @@ def results(batch_id: BatchId, out: OutOption = None, as_json: JsonFlag = False)
     """List a batch's results so far, in input order. --json prints JSON Lines."""
     with opened_batch(batch_id) as (_, batch):
         if out:
-            written = write_lines(out, (result.model_dump() for result in batch.iter_results()))
-            note(f"Wrote {count(written, 'result')} to {out}")
+            note(f"Wrote {count(batch.save(out), 'result')} to {out}")
             return
         for result in batch.iter_results():
             if as_json:

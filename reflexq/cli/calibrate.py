@@ -7,7 +7,7 @@ import typer
 from rich.table import Table
 
 from reflexq.cli.connect import open_backend
-from reflexq.cli.flags import read_config
+from reflexq.cli.flags import Delimiter, Encoding, Sheet
 from reflexq.cli.terminal import Exit, JsonFlag, count, note, out, plain, print_json, say
 from reflexq.pipelines.errors import InputError
 
@@ -26,7 +26,7 @@ def _flag(metavar: str, text: str) -> Any:
 
 
 def calibrate(
-    file: Annotated[Path, typer.Argument(help="JSON Lines: a prompt, an answer and a label.")],
+    file: Annotated[Path, typer.Argument(help="Rows of a prompt, an answer and a label.")],
     judge_model: Annotated[
         list[str] | None, _flag("NAME", "Give it twice to set one judge against another.")
     ] = None,
@@ -38,6 +38,9 @@ def calibrate(
     prompt_field: Annotated[str, _flag("NAME", "Holds the task.")] = "prompt",
     answer_field: Annotated[str, _flag("NAME", "Holds the answer to judge.")] = "answer",
     label_field: Annotated[str, _flag("NAME", "True if the answer should pass.")] = "passed",
+    encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    sheet: Sheet = None,
     config: Annotated[
         Path | None, _flag("FILE", "As for `run`. Its `check` is the rubric.")
     ] = None,
@@ -47,9 +50,11 @@ def calibrate(
 ) -> None:
     """Score judges against labelled answers. The same command resumes, and buys nothing twice."""
     from reflexq.calibration import Fields, read_labelled, report_on
+    from reflexq.cli.config_file import read_config
     from reflexq.pipelines.options import PACE
 
-    tasks = read_labelled(file, Fields(prompt_field, answer_field, label_field), limit)
+    fields = Fields(prompt_field, answer_field, label_field)
+    tasks = read_labelled(file, fields, limit, encoding=encoding, delimiter=delimiter, sheet=sheet)
     with open_backend() as backend:
         read = read_config(config) if config else {}
         options = {name: read[name] for name in sorted(read.keys() & (_FROM_CONFIG | PACE))}

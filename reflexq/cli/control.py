@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from reflexq.cli.batches import BatchId, opened_batch
-from reflexq.cli.flags import PaceFlags, takes_flags
+from reflexq.cli.flags import FileFlags, PaceFlags, takes_flags
 from reflexq.cli.running import OutOption, check_out, see_through
 from reflexq.cli.terminal import JsonFlag, count, note
 from reflexq.pipelines.errors import InputError
@@ -65,9 +65,9 @@ def retry(
     _go_on(batch_id, flags, start, out, detach, as_json)
 
 
-@takes_flags(PaceFlags)
+@takes_flags(FileFlags)
 def recheck(
-    flags: PaceFlags,
+    flags: FileFlags,
     batch_id: BatchId,
     tasks: Annotated[
         Path | None,

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -21,6 +22,11 @@ _memory = functools.partial(_flag, "Memory")
 _loop = functools.partial(_flag, "Loop")
 _limit = functools.partial(_flag, "Limits and budgets")
 _batch = functools.partial(_flag, "Batch")
+_file = functools.partial(_flag, "Reading the file")
+
+Encoding = Annotated[str | None, _file("NAME", "Such as gbk, if the file leaves it open.")]
+Delimiter = Annotated[str | None, _file("CHARACTER", "Between cells. Or the word tab.")]
+Sheet = Annotated[str | None, _file("NAME", "Of a workbook that has several.")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,15 +59,45 @@ class PaceFlags:
 
     def options(self) -> dict[str, Any]:
         """The batch's options: the config file's, overridden by the flags."""
+        from reflexq.cli.config_file import read_config
+
         own = {"tasks", "batch_id", "config", "limit", "dry_run"}
         flags = {name: value for name, value in vars(self).items() if name not in own}
         given = {name: value for name, value in flags.items() if value is not None}
-        return (read_config(self.config) if self.config else {}) | given
+        for name in given.keys() & {"check", "hidden_check"}:
+            given[name] = _as_check(given[name], f"--{name.replace('_', '-')}")
+        columns = _as_columns(given.pop("columns", []))
+        options = (read_config(self.config, columns) if self.config else {}) | given
+        return options | ({"columns": options.get("columns", {}) | columns} if columns else {})
 
 
 @dataclass(frozen=True, kw_only=True)
-class BatchFlags(PaceFlags):
-    tasks: Annotated[Path, Argument(help="A JSON Lines file: one task a line.")]
+class FileFlags(PaceFlags):
+    columns: Annotated[
+        list[str] | None,
+        _file(
+            "FIELD=COLUMN",
+            "As in prompt=question or check.reference=sql. May be repeated.",
+            "--column",
+        ),
+    ] = None
+    prompt_template: Annotated[
+        str | None, _file("TEXT", 'Builds each prompt from its row: "Translate: {{ text }}".')
+    ] = None
+    check: Annotated[
+        str | None, _file("JSON", "For the tasks that have none. A type's name alone will do.")
+    ] = None
+    hidden_check: Annotated[str | None, _file("JSON", "Likewise.")] = None
+    encoding: Encoding = None
+    delimiter: Delimiter = None
+    sheet: Sheet = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class BatchFlags(FileFlags):
+    tasks: Annotated[
+        Path, Argument(help="JSON Lines, JSON, CSV, TSV, xlsx or Parquet. - is standard input.")
+    ]
 
     model: Annotated[
         str | None,
@@ -163,17 +199,23 @@ def takes_flags(kind: type[Flags]) -> Callable[[Callable[..., None]], Callable[.
 takes_batch_flags = takes_flags(BatchFlags)
 
 
-def read_config(path: Path) -> dict[str, Any]:
-    """Relative paths in it start from its own folder."""
-    from reflexq.batch_options import PARSERS
-    from reflexq.workers.config import read_toml
+def _as_columns(pairs: list[str]) -> dict[str, str]:
+    columns: dict[str, str] = {}
+    for pair in pairs:
+        field, _, column = (part.strip() for part in pair.partition("="))
+        if not (field and column):
+            raise InputError(f'--column takes FIELD=COLUMN, as in prompt=question, not "{pair}".')
+        if columns.setdefault(field, column) != column:
+            raise InputError(f'--column gives "{field}" twice.')
+    return columns
 
-    config = read_toml(path)
-    if isinstance(config.get("templates"), str):
-        config["templates"] = path.parent / config["templates"]
-    for name in sorted(config.keys() & PARSERS.keys()):
-        try:
-            config[name] = PARSERS[name](config[name], path.parent)
-        except InputError as error:
-            raise InputError(f'{path}, option "{name}": {error}') from None
-    return config
+
+def _as_check(given: str, flag: str) -> object:
+    from reflexq.reading.json_lines import parse_json
+
+    if re.fullmatch(r"[\w.-]+", given):
+        return {"type": given}
+    try:
+        return parse_json(given, """Give one such as '{"type": "regex", "pattern": "^[0-9]+$"}'.""")
+    except InputError as error:
+        raise InputError(f"{flag}: {error}") from None

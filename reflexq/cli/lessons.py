@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from reflexq.cli.connect import open_backend
+from reflexq.cli.flags import Delimiter, Encoding, Sheet
 from reflexq.cli.terminal import JsonFlag, count, note, print_json, say
 from reflexq.pipelines.errors import InputError
 
@@ -166,10 +167,17 @@ def export(
 
 
 @app.command("import")
-def import_(file: File, namespace: Namespace = "default", as_json: JsonFlag = False) -> None:
+def import_(
+    file: File,
+    namespace: Namespace = "default",
+    encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    sheet: Sheet = None,
+    as_json: JsonFlag = False,
+) -> None:
     """Add lessons. Each row needs `text`, and `task`: the text of a task that it applies to."""
     with _opened(namespace) as memory:
-        new = memory.import_file(file)
+        new = memory.import_file(file, encoding=encoding, delimiter=delimiter, sheet=sheet)
     if as_json:
         print_json({"namespace": namespace, "imported": new})
     else:

@@ -12,8 +12,8 @@ import typer
 from reflexq.cli.connect import open_backend
 from reflexq.cli.flags import BatchFlags, takes_batch_flags
 from reflexq.cli.terminal import Exit, JsonFlag, count, fail, note, print_json, say
-from reflexq.jsonl import check_writable, write_lines
 from reflexq.pipelines.errors import InputError, ReflexqError
+from reflexq.writing import check_results_file
 
 if TYPE_CHECKING:
     from reflexq.backend import Backend
@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from reflexq.workers.status import BatchStatus
 
 OutOption = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Write the results here, as JSON Lines.")
+    Path | None,
+    typer.Option(metavar="FILE", help="Write the results here: CSV for .csv, else JSON Lines."),
 ]
 
 
@@ -54,7 +55,7 @@ def see_through(
     try:
         status = follow(backend, batch)
         if out:
-            write_lines(out, (result.model_dump() for result in batch.iter_results()))
+            batch.save(out)
         print_status(status, as_json)
     except (RedisError, ReflexqError, KeyboardInterrupt) as error:
         fail(f"{str(error) or 'Interrupted.'}\nThe batch is kept. To go on: {shlex.join(again)}")
@@ -109,7 +110,7 @@ def _how_to_resume(command: list[str], status: "BatchStatus", options: "Options"
 
 def check_out(out: Path | None, tasks: Path | None) -> None:
     if out:
-        check_writable(out)
+        check_results_file(out)
         if tasks and tasks.exists() and out.is_file() and out.samefile(tasks):
             raise InputError(f"--out would overwrite the tasks in {tasks}.")
 

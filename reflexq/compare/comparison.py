@@ -16,7 +16,7 @@ from reflexq.compare.scoring import Outcomes, Scorer
 from reflexq.compare.store import keep_finding
 from reflexq.pipelines.context import Host
 from reflexq.pipelines.errors import Blocked, InputError, Unavailable
-from reflexq.spool import Tasks
+from reflexq.reading.tasks import Tasks
 from reflexq.workers.settings import load_settings
 
 

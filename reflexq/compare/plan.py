@@ -11,7 +11,8 @@ from reflexq.pipelines.errors import InputError
 from reflexq.pipelines.names import check_name
 from reflexq.pipelines.options import Options, work_of
 from reflexq.pipelines.task import Task
-from reflexq.spool import Tasks
+from reflexq.reading.options import Reading, reading_of
+from reflexq.reading.tasks import Tasks
 from reflexq.workers.settings import Settings
 
 MOST_TRIALS = 100
@@ -112,20 +113,28 @@ def make_plan(
     if design.subject == "own" and (score_trials or given.max_trials) == 1:
         raise InputError("With one trial the own arm never reflects. Give it at least two.")
     settled = work_of(for_new_batch(given, settings))
-    split = _split(read_tasks(tasks, given, limit), held_out, learn_share, design, given)
+    reading = reading_of(options)
+    split = _split(
+        read_tasks(tasks, given, reading, limit), held_out, learn_share, design, given, reading
+    )
     if batch_id is None:
         batch_id = f"compare-{fingerprint(split.learning or split.held_out, settled)}"
     return Plan(_checked_id(batch_id), design, split, given, score_trials or given.max_trials)
 
 
 def _split(
-    tasks: list[Task], held_out: Tasks | None, share: float | None, design: Design, given: Options
+    tasks: list[Task],
+    held_out: Tasks | None,
+    share: float | None,
+    design: Design,
+    given: Options,
+    reading: Reading,
 ) -> Split:
     if held_out is None:
         return divide(tasks, share or 0.5) if design.learns else Split([], tasks)
     if share is not None:
         raise InputError("Give a share to learn on or held-out tasks, but not both.")
-    return Split(tasks if design.learns else [], read_tasks(held_out, given))
+    return Split(tasks if design.learns else [], read_tasks(held_out, given, reading))
 
 
 def _check_options(given: Options, design: Design) -> None:

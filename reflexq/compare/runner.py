@@ -9,6 +9,7 @@ from reflexq.compare.plan import Plan, Stage
 from reflexq.pipelines.errors import InputError, ReflexqError
 from reflexq.pipelines.options import PACE
 from reflexq.pipelines.prices import in_dollars
+from reflexq.pipelines.strategies import strategy_of
 from reflexq.submission import Submission, submission
 from reflexq.workers.status import BatchStatus
 
@@ -56,7 +57,9 @@ class Runner:
         for stage, checked in zip(self._plan.stages, self._checked, strict=True):
             status = self.statuses.get(stage.batch_id)
             unfinished = status.pending if status else len(stage.tasks)
-            most[stage.name] = unfinished * checked.tasks.most_calls
+            options, strategy = checked.options, strategy_of(checked.options)
+            each = max(strategy.most_calls(options.completed(one), options) for one in stage.tasks)
+            most[stage.name] = unfinished * each
         return most
 
     def prepare(self) -> None:

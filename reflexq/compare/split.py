@@ -9,7 +9,9 @@ from typing import NamedTuple
 from reflexq.pipelines.errors import InputError
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.task import Task
-from reflexq.spool import Spool, Tasks
+from reflexq.reading.options import Reading
+from reflexq.reading.tasks import Tasks
+from reflexq.spool import Spool
 
 
 class Split(NamedTuple):
@@ -23,12 +25,14 @@ class Split(NamedTuple):
         return sum(_question(task) in seen for task in self.held_out)
 
 
-def read_tasks(tasks: Tasks, options: Options, limit: int | None = None) -> list[Task]:
+def read_tasks(
+    tasks: Tasks, options: Options, reading: Reading, limit: int | None = None
+) -> list[Task]:
     """The tasks, checked, with their ids and checks, and in an order that only the seed decides.
 
     Files come sorted by kind, which would decide what the flat list holds and who is resampled.
     """
-    with closing(Spool(tasks, options, limit)) as spool:
+    with closing(Spool(tasks, options, limit, reading)) as spool:
         valid = [options.completed(Task.model_validate_json(stored)) for _, stored in spool]
     return sorted(valid, key=lambda task: digest(options.seed or 0, _question(task)))
 

@@ -1,4 +1,4 @@
-"""Bytes to text, with "\\n" for every line end. A byte that makes no sense is left as a surrogate."""
+"""Bytes to text, with "\\n" for every line end. A senseless byte is left as a surrogate."""
 
 import codecs
 import io

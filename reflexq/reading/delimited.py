@@ -12,7 +12,9 @@ from reflexq.reading.tables import Cells, best_header, filled, table_rows, top_o
 
 _DELIMITERS = ",\t;|"
 _FOR_EXCEL = re.compile(r'"?sep=([^"\n ])"?\n', re.IGNORECASE)
-_MISALIGNED = "Put quotes around a cell that holds the delimiter or a line end, or give --delimiter."
+_MISALIGNED = (
+    "Put quotes around a cell that holds the delimiter or a line end, or give --delimiter."
+)
 _MISQUOTED = 'a quote is out of place or never closed. Within a quoted cell, write " as "".'
 
 

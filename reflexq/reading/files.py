@@ -25,7 +25,7 @@ _UNREAD = {
     rb"version https://git-lfs": "a Git LFS pointer. Fetch the file itself with `git lfs pull`",
     rb"(?i)\s*<(?:!doctype|html)": "a web page. Download the raw file",
 }
-_JSON = re.compile(r'\{|\[\s*[{\]]')
+_JSON = re.compile(r"\{|\[\s*[{\]]")
 _SPREAD_OUT = re.compile(r'\[\s*(?:\{|\]\s*\Z)|\{[ \t]*\n\s*"')
 _ONE_A_LINE = re.compile(r"\{.*\S[ \t]*\n(?:[ \t]*\n)*\{")
 

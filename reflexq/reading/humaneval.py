@@ -10,7 +10,14 @@ _PROMPT = "Complete this Python function. Reply with the code only.\n\n```python
 _GIVES = re.compile(r"[ \t]*(?:#[ \t]*)?(?:=+>|->|➞|==?|(?:should )?returns?)[ \t]*|[ \t]*\n[ \t]*")
 _LONGEST_CALL = 1000
 # The problems' own solutions fail these examples, so they would reject a right answer.
-_WRONG: set[str] = set()
+_WRONG = {
+    "median([-10, 4, 6, 1000, 10, 20])",
+    "sort_array([1, 5, 2, 3, 4])",
+    "sort_array([-2, -3, -4, -5, -6])",
+    "tri(1)",
+    "tri(4)",
+    'bf("Earth", "Mercury")',
+}
 
 
 def as_task(problem: Mapping[str, Any]) -> dict[str, Any]:

@@ -75,7 +75,9 @@ def reading_of(options: Mapping[str, Any]) -> Reading:
     unfinished = {name: options[name] for name in completed_by_rows(options)}
     for name, check in unfinished.items():
         if not isinstance(check, dict):
-            raise InputError(f'option "{name}": columns can complete one check, given as an object.')
+            raise InputError(
+                f'option "{name}": columns can complete one check, given as an object.'
+            )
     return Reading(**dict(checked), unfinished=unfinished)
 
 

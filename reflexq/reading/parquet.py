@@ -16,7 +16,9 @@ def parquet_rows(file: IO[bytes], name: str) -> Iterator[Row]:
     try:
         from pyarrow import ArrowException, parquet
     except ImportError:
-        raise InputError(f"{name} is Parquet, which needs: pip install 'reflexq[parquet]'") from None
+        raise InputError(
+            f"{name} is Parquet, which needs: pip install 'reflexq[parquet]'"
+        ) from None
     try:
         table = parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
         _require_in_bounds(table.metadata, name)

@@ -97,7 +97,11 @@ class _Plan:
     ) -> None:
         self._template, self._given = template, given
         self._plain = {plain_name(name): name for name in first}
-        is_mapped = {one.partition(".")[0] for one in reading.columns} & {"prompt", "expected", "check"}
+        is_mapped = {one.partition(".")[0] for one in reading.columns} & {
+            "prompt",
+            "expected",
+            "check",
+        }
         layout = layout_of(self._by_plain_name(first))
         self.layout = None if layout is None or (is_mapped and layout.is_scored) else layout
         spent = self.layout.needed | self.layout.spent if self.layout else frozenset()

@@ -3,7 +3,7 @@
 import datetime
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import IO
 from xml.etree.ElementTree import ParseError
@@ -76,7 +76,7 @@ class _Book:
         )
 
 
-def _cells(place: str, values: list[object], notes: dict[int, Note]) -> Cells:
+def _cells(place: str, values: Sequence[object], notes: dict[int, Note]) -> Cells:
     texts = [_text(value) for value in values]
     for column, note in notes.items():
         if note.fault:

@@ -3,8 +3,7 @@
 import logging
 import os
 import secrets
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any, NamedTuple, get_args
 from zoneinfo import available_timezones
 
@@ -12,7 +11,6 @@ from cronsim import CronSimError
 
 from reflexq.backend import Backend
 from reflexq.batch_options import for_new_batch, given_options
-from reflexq.jsonl import read_lines
 from reflexq.pipelines.durations import as_duration
 from reflexq.pipelines.errors import InputError, did_you_mean
 from reflexq.pipelines.extending import SINKS, SOURCES
@@ -20,11 +18,11 @@ from reflexq.pipelines.names import check_component_name
 from reflexq.pipelines.options import Options, is_local
 from reflexq.pipelines.remote import WEBHOOKS
 from reflexq.pipelines.validation import storable, validate
+from reflexq.reading.tasks import Tasks
 from reflexq.schedules.definition import BATCH_JOBS, Definition, Job
-from reflexq.schedules.rows import anchored, fields_of
+from reflexq.schedules.rows import to_read_later
 from reflexq.schedules.store import Store
 from reflexq.schedules.timing import Timing
-from reflexq.spool import Tasks
 from reflexq.submission import submission
 from reflexq.workers.config import own_keys, shared_options
 from reflexq.workers.control import Control
@@ -185,22 +183,16 @@ def _with_options(
     # Beat's environment is not ours, so what ours decided is kept.
     decided = settled.model_dump(include={"model", "base_url"}, exclude_none=True)
     kept = given.model_dump(mode="json", exclude_unset=True) | decided
+    if definition.job in ("watch", "source"):
+        kept |= to_read_later(options, given)
     stored, runs_code = ([], False) if tasks is None else _stored(backend, tasks, options)
     shared = shared_options(backend.settings).model_dump(mode="json", exclude_unset=True)
     return Plan(definition.replacing(options=kept, shared=shared), stored, settled, runs_code)
 
 
 def _stored(backend: Backend, tasks: Tasks, options: Mapping[str, Any]) -> tuple[list[str], bool]:
-    if isinstance(tasks, Iterable) and iter(tasks) is tasks:
-        tasks = list(tasks)
     with submission(backend, tasks, options) as checked:
-        runs_code = checked.tasks.runs_code
-    file = Path(tasks) if isinstance(tasks, str | os.PathLike) else None
-    rows: Any = read_lines(file) if file else tasks
-    stored = [storable(anchored(fields_of(row), file and file.parent)) for row in rows]
-    if not stored:
-        raise InputError(f"{tasks} can be read only once. Give a file.")
-    return stored, runs_code
+        return [stored for _, stored in checked.tasks], checked.tasks.runs_code
 
 
 def _warn_of_keys(settings: Settings, options: Options) -> None:

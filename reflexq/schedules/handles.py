@@ -10,11 +10,11 @@ from reflexq.backend import Backend
 from reflexq.pipelines.durations import Duration
 from reflexq.pipelines.names import check_component_name
 from reflexq.pipelines.records import Record
+from reflexq.reading.tasks import Tasks
 from reflexq.schedules import creation, slots
 from reflexq.schedules.definition import Definition, Missed, Overlap
 from reflexq.schedules.state import Firing, Snapshot, as_time
 from reflexq.schedules.store import Store
-from reflexq.spool import Tasks
 from reflexq.workers.connection import explaining_redis
 
 Place = str | os.PathLike[str]

@@ -8,18 +8,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from reflexq.batch_options import PARSERS
-from reflexq.jsonl import Line, read_lines
-from reflexq.pipelines.errors import InputError, Unavailable
+from reflexq.pipelines.errors import InputError, TaskFault, Unavailable
 from reflexq.pipelines.extending import SOURCES
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.task import Task
 from reflexq.pipelines.text import shorten
 from reflexq.pipelines.validation import storable, validate
+from reflexq.reading.checking import Checker
+from reflexq.reading.files import SUFFIXES, suffix_of
+from reflexq.reading.options import Reading, reading_of
+from reflexq.reading.rows import Row
+from reflexq.reading.tasks import TaskReader
 from reflexq.schedules.definition import Definition
 from reflexq.schedules.keys import key_of
 from reflexq.schedules.lease import Lease
 from reflexq.schedules.store import Store, in_chunks
-from reflexq.spool import Spool
 
 _MOST_REPORTED = 20
 
@@ -31,16 +34,21 @@ class _Row(NamedTuple):
     digest: str
 
 
-def fields_of(row: object) -> dict[str, Any]:
-    row = row.parse() if isinstance(row, Line) else row
-    if isinstance(row, Task):
-        return row.model_dump(exclude_defaults=True)
-    if not isinstance(row, Mapping):
-        raise InputError(f"a row must be an object, not a {type(row).__name__}.")
-    return dict(row)
+def to_read_later(options: Mapping[str, Any], given: Options) -> dict[str, Any]:
+    """The options that say how to read the rows, checked now and in a form that can be kept."""
+    reading = reading_of(options)
+    TaskReader(reading, given)
+    kept = reading.model_dump(exclude_defaults=True, exclude={"unfinished"}) | reading.unfinished
+    storable(kept)
+    return kept
 
 
-def anchored(fields: dict[str, Any], folder: Path | None) -> dict[str, Any]:
+def _fields_of(row: Row) -> dict[str, Any]:
+    fields: Task | dict[str, Any] = row.require()
+    return fields.model_dump(exclude_defaults=True) if isinstance(fields, Task) else fields
+
+
+def _anchored(fields: dict[str, Any], folder: Path | None) -> dict[str, Any]:
     """The task with absolute paths, so that it means the same away from its file."""
     task = validate(Task, fields).model_dump(exclude_defaults=True)
     return task | {name: PARSERS[name](task[name], folder) for name in PARSERS if task.get(name)}
@@ -49,13 +57,14 @@ def anchored(fields: dict[str, Any], folder: Path | None) -> dict[str, Any]:
 class NewRows:
     """The valid rows among the unseen, in a temporary database. A bad row stays unseen."""
 
-    def __init__(self, store: Store, definition: Definition, options: Options) -> None:
+    def __init__(
+        self, store: Store, definition: Definition, options: Options, reading: Reading
+    ) -> None:
         self.total = 0
         self.bad: list[str] = []
         self.bad_count = 0
         self._store, self._definition = store, definition
-        # Whether a gate can close is a question about the whole batch.
-        self._options = options.model_copy(update={"gate": None})
+        self._reader, self._checker = TaskReader(reading, options), Checker(options, None)
         self._database = sqlite3.connect("")
         self._database.execute("CREATE TABLE row (digest TEXT UNIQUE, id TEXT UNIQUE, json TEXT)")
 
@@ -85,24 +94,24 @@ class NewRows:
         self._database.close()
 
     def _parsed(self) -> Iterator[_Row]:
-        for place, folder, row in self._raw():
+        for folder, row in self._raw():
             try:
-                fields = fields_of(row)
-                yield _Row(place, folder, fields, _digest(fields))
+                fields = _fields_of(row)
+                yield _Row(row.place, folder, fields, _digest(fields))
             except InputError as error:
-                self._report(f"{place}: {error}")
+                self._report(f"{row.place}: {error}")
 
-    def _raw(self) -> Iterator[tuple[str, Path | None, object]]:
+    def _raw(self) -> Iterator[tuple[Path | None, Row]]:
         path, name = self._definition.watch, str(self._definition.source)
         if path is None:
             for number, row in enumerate(SOURCES.require(name)(), 1):
-                yield f"{name}, row {number}", None, row
+                yield None, self._reader.shaped(Row(f"{name}, row {number}", row))
             return
         if not path.exists():
             raise Unavailable(f"{path} does not exist on the machine where beat runs.")
         for file in _files_in(path) if path.is_dir() else [path]:
             try:
-                yield from ((line.place, file.parent, line) for line in read_lines(file))
+                yield from ((file.parent, row) for row in self._reader.rows(file))
             except InputError as error:
                 if file == path:
                     raise
@@ -111,15 +120,15 @@ class NewRows:
     def _add(self, row: _Row) -> None:
         if self._has("digest", row.digest):
             return
-        task = anchored(row.fields, row.folder)
+        task = _anchored(row.fields, row.folder)
         if self._has("id", task.setdefault("id", row.digest[:12])):
             task["id"] += f"~{row.digest[:12]}"
         if self._has("id", task["id"]):
             raise InputError(f'the id "{task["id"]}" is taken in this batch.')
         try:
-            Spool([task], self._options).close()
-        except InputError as error:
-            raise InputError(str(error).removeprefix("task 1: ")) from None
+            self._checker.stored(task, self.total)
+        except TaskFault as error:
+            raise InputError(str(error)) from None
         stored = (row.digest, task["id"], storable(task))
         self._database.execute("INSERT INTO row VALUES (?, ?, ?)", stored)
         self.total += 1
@@ -158,5 +167,8 @@ def _digest(fields: dict[str, Any]) -> str:
 
 
 def _files_in(folder: Path) -> list[Path]:
-    named = (path for path in folder.iterdir() if path.suffix == ".jsonl")
-    return sorted(path for path in named if not path.name.startswith(".") and path.is_file())
+    named = (path for path in folder.iterdir() if suffix_of(path) in SUFFIXES)
+    # Excel keeps a lock file beside an open workbook.
+    return sorted(
+        path for path in named if not path.name.startswith((".", "~$")) and path.is_file()
+    )

@@ -10,6 +10,7 @@ from reflexq.jsonl import write_lines
 from reflexq.pipelines.errors import InputError, Interrupted, ReflexqError
 from reflexq.pipelines.extending import SINKS
 from reflexq.pipelines.text import shorten, well_formed
+from reflexq.reading.options import reading_of, without_reading
 from reflexq.schedules import upkeep
 from reflexq.schedules.beat_backend import BeatBackend
 from reflexq.schedules.keys import key_of
@@ -96,14 +97,14 @@ class Work:
         backend, definition = self._backend, self._definition
         options = backend.options_of(definition)
         given = given_options(options, backend.settings)
-        with closing(NewRows(self._store, definition, given)) as rows:
+        with closing(NewRows(self._store, definition, given, reading_of(options))) as rows:
             rows.gather()
             firing = firing.replacing(bad_rows=rows.bad, bad_row_count=rows.bad_count)
             if not rows.total:
                 self._end(firing, "empty", f"No new {'valid ' if rows.bad else ''}rows.")
                 return
             self._save(firing)
-            with submission(backend, rows.tasks(), options, firing.id) as checked:
+            with submission(backend, rows.tasks(), without_reading(options), firing.id) as checked:
                 note_taking(self._lease, checked.tasks.fingerprint, rows.digests())
                 checked.start()
         self._adopt(firing)

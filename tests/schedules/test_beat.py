@@ -102,12 +102,14 @@ def test_beat_consolidates_a_namespace_on_request(stack, name):
 
 def test_the_commands_steer_a_schedule_and_show_bad_rows_as_text(rig, tmp_path, monkeypatch):
     monkeypatch.setenv("REFLEXQ_REDIS_URL", rig.backend.settings.redis_url)
-    rows = write_rows(tmp_path / "rows.jsonl", [{"prompt": "Hi.", "\x1b[2J[red]": 1}])
+    rows = write_rows(
+        tmp_path / "rows.jsonl", [{"prompt": "Hi.", "check": {"type": "\x1b[2J[red]"}}]
+    )
     rig.create(watch=rows, every=None, cron="0 2 * * *", timezone="Asia/Tokyo")
     assert json.loads(reflexq("schedule", "pause", "s", "--json").stdout)["next"] is None
     assert "No beat is running" in reflexq("schedule", "run", "s").stderr
     rig.tick()
-    assert 'unknown field "\\x1b[2J[red]"' in reflexq("schedule", "show", "s").stdout
+    assert 'unknown check type "\\x1b[2J[red]"' in reflexq("schedule", "show", "s").stdout
     reflexq("schedule", "resume", "s")
     assert "02:00:00 JST" in reflexq("schedule", "list").stdout
     reflexq("schedule", "delete", "s")

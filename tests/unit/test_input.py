@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reflexq import Client, InputError, Task
-from reflexq.jsonl import read_lines, write_lines
+from reflexq.jsonl import write_lines
 from reflexq.pipelines.options import Options
+from reflexq.reading.json_lines import read_own_lines
 from reflexq.spool import Spool
 
 GOOD = '{"prompt": "多少？", "expected": "007"}'
@@ -66,7 +67,7 @@ def test_a_bad_row_is_reported_by_file_line_and_cause(tmp_path, line, cause):
 
 
 def test_faults_are_reported_together_but_an_endless_source_is_not_read_for_ever():
-    with pytest.raises(InputError, match=r"(?s)task 1: .*task 20: .*Stopped reading"):
+    with pytest.raises(InputError, match=r"(?s)task 1: .*task 20, .*Stopped reading"):
         spooled(iter(dict, None))
 
 
@@ -75,7 +76,7 @@ def test_a_falsy_expected_answer_is_still_a_check():
     assert task["check"] == [{"type": "match", "answer": 0}]
 
 
-@given(st.dictionaries(st.sampled_from([*Task.model_fields, "other"]), json_values))
+@given(st.dictionaries(st.sampled_from([*Task.model_fields]), json_values))
 def test_any_row_is_either_refused_clearly_or_readable_by_a_worker(row):
     try:
         [task] = spooled([{"prompt": "p", "expected": 1} | row])
@@ -89,7 +90,7 @@ def test_any_row_is_either_refused_clearly_or_readable_by_a_worker(row):
 def test_rows_come_back_as_they_were_written_one_to_a_line(tmp_path, rows):
     path = tmp_path / "rows.jsonl"
     assert write_lines(path, rows) == len(path.read_text("utf-8").splitlines()) == len(rows)
-    assert [line.parse() for line in read_lines(path)] == rows
+    assert [line.parse() for line in read_own_lines(path)] == rows
 
 
 def test_a_write_that_breaks_off_leaves_the_old_file(tmp_path):

@@ -1,0 +1,92 @@
+"""The file that --config names. Its faults are reported together, by line."""
+
+import re
+import tomllib
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from reflexq.batch_options import PARSERS, check_option
+from reflexq.pipelines.errors import InputError
+from reflexq.reading.decoding import UNDECODED, decoded, is_undecoded, lines_of
+from reflexq.reading.opening import blocks_of
+from reflexq.reading.options import completed_by_rows
+from reflexq.reading.rows import Faults
+
+_MOST_CHARS = 4 * 2**20
+_ONLY_FLAGS = ("batch_id", "limit", "out", "dry_run", "tasks", "json")
+
+
+def read_config(path: Path, columns: Collection[str] = ()) -> dict[str, Any]:
+    """Relative paths in it start from its own folder. `columns` are those that flags map."""
+    lines = _lines(path)
+    config = _parsed(path, lines)
+    unfinished = completed_by_rows(_by_name(config)) | completed_by_rows(
+        _by_name(config) | {"columns": dict.fromkeys(columns)}
+    )
+    options: dict[str, Any] = {}
+    with Faults() as faults:
+        for key, value in config.items():
+            name = key.replace("-", "_")
+            try:
+                if name in options:
+                    raise InputError(f'the option "{name}" is given twice.')
+                settle = _located if name in unfinished else _checked
+                options[name] = settle(name, value, path.parent)
+            except InputError as error:
+                faults.add(_place(path, lines, key), error)
+    return options
+
+
+def _lines(path: Path) -> list[str]:
+    lines, size = [], 0
+    for number, line in enumerate(lines_of(decoded(blocks_of(path), str(path)), str(path)), 1):
+        if is_undecoded(line):
+            raise InputError(f"{path}, line {number}: {UNDECODED.partition(', or give')[0]}.")
+        if (size := size + len(line) + 1) > _MOST_CHARS:
+            raise InputError(f"{path} is longer than 4 MB, so it is no config file.")
+        lines.append(line)
+    return lines
+
+
+def _parsed(path: Path, lines: list[str]) -> dict[str, Any]:
+    try:
+        return tomllib.loads("\n".join(lines) + "\n")
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not TOML: {error}.") from None
+
+
+def _by_name(config: dict[str, Any]) -> dict[str, Any]:
+    return {key.replace("-", "_"): value for key, value in config.items()}
+
+
+def _checked(name: str, value: Any, folder: Path) -> object:
+    if name in _ONLY_FLAGS:
+        raise InputError(f'"{name}" is not an option of the batch. Give it in the command.')
+    if name in PARSERS:
+        try:
+            return PARSERS[name](value, folder)
+        except InputError as error:
+            raise InputError(f'option "{name}": {error}') from None
+    if name == "templates" and isinstance(value, str):
+        value = folder / value
+    check_option(name, value)
+    return value
+
+
+def _located(_: str, check: Any, folder: Path) -> object:
+    """Rows complete this check, and would look for its database beside their own file."""
+    database = check.get("database") if isinstance(check, dict) else None
+    if isinstance(database, str) and (folder / database).is_file():
+        return check | {"database": str((folder / database).absolute())}
+    return check
+
+
+def _place(path: Path, lines: list[str], key: str) -> str:
+    """TOML's parser keeps no lines. A plain key comes before the first table."""
+    name = rf"""["']?{re.escape(key)}["']?\s*"""
+    for pattern in (rf"\s*\[+\s*{name}[\].]", rf"\s*{name}[=.]"):
+        for number, line in enumerate(lines, 1):
+            if re.match(pattern, line):
+                return f"{path}, line {number}"
+    return str(path)
