@@ -12,7 +12,7 @@ import tempfile
 from itertools import islice
 from pathlib import Path
 
-from humaneval import as_tasks
+from humaneval import with_doctests
 from public_data import parser_with_data, read_rows
 
 from reflexq.jsonl import write_lines
@@ -33,7 +33,7 @@ def main() -> int:
     problems = read_rows(arguments.data / "HumanEval.jsonl.gz")
     with tempfile.TemporaryDirectory() as folder:
         tasks = Path(folder, "tasks.jsonl")
-        write_lines(tasks, islice(as_tasks(problems), arguments.count))
+        write_lines(tasks, islice(with_doctests(problems), arguments.count))
         return subprocess.call(
             [sys.executable, "-m", "reflexq", "compare", tasks, *DEFAULTS, *flags]
         )

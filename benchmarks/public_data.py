@@ -1,10 +1,10 @@
 """Reads the public data sets that the benchmarks use. docs/benchmarks.md says where to get them."""
 
 import argparse
-import gzip
-import json
 from pathlib import Path
 from typing import Any
+
+from reflexq.reading.json_lines import read_own_lines
 
 Row = dict[str, Any]
 
@@ -18,10 +18,4 @@ def parser_with_data(description: str | None) -> argparse.ArgumentParser:
 
 
 def read_rows(path: Path) -> list[Row]:
-    content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-    return [json.loads(line) for line in content.splitlines() if line.strip()]
-
-
-def official_check(problem: Row) -> Row:
-    """A HumanEval problem's own tests, as a check."""
-    return {"type": "python", "tests": f"{problem['test']}\ncheck({problem['entry_point']})"}
+    return [line.parse() for line in read_own_lines(path)]
