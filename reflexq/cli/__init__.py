@@ -17,6 +17,7 @@ from reflexq.cli import (
     review,
     running,
     schedules,
+    starter,
     storage,
 )
 from reflexq.cli.terminal import Exit, fail
@@ -29,6 +30,7 @@ app = typer.Typer(
     # Tracebacks with local variables would show keys.
     pretty_exceptions_enable=False,
 )
+app.command(rich_help_panel="Batches")(starter.init)
 for command in (running.run, running.submit, batches.status, batches.results, batches.show):
     app.command(rich_help_panel="Batches")(command)
 for showing in (dashboard.dashboard, dashboard.report, demo.demo):
