@@ -18,6 +18,7 @@ from reflexq.pipelines.checks.python_source import (
 from reflexq.pipelines.checks.standing import Standing
 
 _FUTURE = re.compile(r"^from __future__ import .*\n?", re.MULTILINE)
+_DEFINED = re.compile(r"^(?:async def|def|class) (\w+)", re.MULTILINE)
 _IMPORTS, _ASSIGNS, _DEFINES = 1, 2, 3
 
 
@@ -71,7 +72,7 @@ def _claim(text: str, name: str) -> int:
     if tree and any(is_stub(node) and getattr(node, "name", "") == name for node in tree.body):
         return _IMPORTS
     # By pattern, so that a definition with a syntax error is reported and not passed over.
-    if re.search(rf"^(?:async def|def|class) {name}\b", text, re.MULTILINE):
+    if name in _DEFINED.findall(text):
         return _DEFINES
     if name not in defined_names(text) or not compiled(text):
         return 0

@@ -2,7 +2,7 @@
 
 import ast
 import symtable
-from collections.abc import Iterator
+from functools import lru_cache
 from types import CodeType
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -28,7 +28,7 @@ def compiled(source: str) -> CodeType | None:
 
 def defined_names(source: str) -> set[str]:
     """The names that the source binds at its top level."""
-    module = next(_scopes(source), None)
+    module = next(iter(_scopes(source)), None)
     symbols = module.get_symbols() if module else []
     return {name.get_name() for name in symbols if name.is_assigned() or name.is_imported()}
 
@@ -79,11 +79,12 @@ def is_stub(node: ast.stmt) -> bool:
     )
 
 
-def _scopes(source: str) -> Iterator[symtable.SymbolTable]:
+@lru_cache(maxsize=16)
+def _scopes(source: str) -> list[symtable.SymbolTable]:
     try:
-        unvisited = [symtable.symtable(source, "<source>", "exec")]
+        scopes = [symtable.symtable(source, "<source>", "exec")]
     except NOT_PYTHON:
-        return
-    while unvisited:
-        yield (scope := unvisited.pop())
-        unvisited += scope.get_children()
+        return []
+    for scope in scopes:
+        scopes += scope.get_children()
+    return scopes
