@@ -5,11 +5,12 @@ Even finding the code in the reply happens here, where an absurd reply meets the
 
 import ast
 import builtins
+import mmap
 import re
 import signal
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from types import FrameType, ModuleType
@@ -22,6 +23,8 @@ from reflexq.pipelines.checks.python_tests import collected_classes, collected_f
 
 _EXIT_WITH_RESULT = re.compile(r"(?:exit|SystemExit)\([\w.]+\(.*\)\)\s*\Z")
 _SPARE_BYTES = 4 << 20
+# Python specialises a function's bytecode once it has run a few times.
+_REHEARSALS = 10
 
 
 def run(
@@ -50,11 +53,12 @@ def run(
 
 
 def rehearse() -> None:
-    """Compile the patterns and fill the caches that every check would otherwise pay for."""
+    """Compile the patterns and warm the code that every check would otherwise pay for."""
     prompt = 'def twice(n):\n    """Double it."""\n'
-    for reply in (f"Here it is.\n```python\n{prompt}    return 2 * n\n```", "    return 2 * n"):
-        extract_code(reply, prompt, "", "assert twice(1) == 2")
-    Explainer(0).error(ValueError())
+    replies = (f"Here it is.\n```python\n{prompt}    return 2 * n\n```", "    return 2 / 0")
+    tests = ["assert twice(1) == 2", "assert twice(len([1])) == [3]"]
+    for reply in replies * _REHEARSALS:
+        run(lambda **_: None, reply, prompt, "", tests, 0)
 
 
 def _out_of_time(
@@ -78,14 +82,14 @@ class _Program:
         self._names = vars(module)
         self._names["__file__"] = "answer.py"
         # Given back on failure, so that there is memory left to explain a MemoryError.
-        self._spare = bytes(_SPARE_BYTES)
+        self._spare = mmap.mmap(-1, _SPARE_BYTES, mmap.MAP_PRIVATE)
 
     def attempt(self, step: Callable[[], None]) -> str | None:
         """What went wrong, if anything did."""
         try:
             step()
         except BaseException as error:
-            self._spare = b""
+            self._spare.close()
             return self.explainer.error(error)
         return None
 
@@ -102,24 +106,24 @@ class _Program:
                 raise
 
     def test_steps(self, tests: list[str]) -> list[Callable[[], None]]:
-        together = ast.Module([node for test in tests for node in ast.parse(test).body], [])
+        trees = [ast.parse(test) for test in tests]
+        together = ast.Module([node for tree in trees for node in tree.body], [])
         recorder = Recorder(self._helpers(together))
         self._names |= {"__name__": "__main__", RECORDER: recorder}
         uncalled = collected_functions(together)
         return [
-            partial(self._run_test, f"<test {number}>", test, recorder, uncalled)
-            for number, test in enumerate(tests, start=1)
+            partial(self._run_test, f"<test {number}>", test, tree, recorder, uncalled)
+            for number, (test, tree) in enumerate(zip(tests, trees, strict=True), start=1)
         ]
 
     def _helpers(self, tests: ast.Module) -> set[str]:
-        kinds = Function | ast.Import | ast.ImportFrom
-        own = [ast.unparse(node) for node in ast.walk(tests) if isinstance(node, kinds)]
         sources = self.explainer.sources
         around = defined_names(sources[SETUP]).union(vars(builtins))
-        return (around - defined_names(sources[ANSWER])).union(*map(defined_names, own))
+        return (around - defined_names(sources[ANSWER])).union(_names_bound(tests.body))
 
-    def _run_test(self, file: str, test: str, recorder: Recorder, uncalled: set[str]) -> None:
-        tree = ast.parse(test)
+    def _run_test(
+        self, file: str, test: str, tree: ast.Module, recorder: Recorder, uncalled: set[str]
+    ) -> None:
         classes = collected_classes(tree)
         if classes:
             _disarm_unittest_main()
@@ -133,6 +137,17 @@ class _Program:
     def _execute(self, file: str, source: str, tree: ast.Module | None = None) -> None:
         self.explainer.sources[file] = source
         exec(compile(tree or source, file, "exec", dont_inherit=True), self._names)
+
+
+def _names_bound(nodes: Iterable[ast.AST]) -> Iterator[str]:
+    """Of the functions and imports at any depth. No expression holds one, so those are skipped."""
+    for node in nodes:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            yield from defined_names(ast.unparse(node))
+        elif isinstance(node, Function):
+            yield node.name
+        if not isinstance(node, ast.expr):
+            yield from _names_bound(ast.iter_child_nodes(node))
 
 
 def _is_normal_end(leaving: SystemExit, code: str) -> bool:
