@@ -4,36 +4,52 @@ Chroma's Python client has no timeout, not even while it connects, and it builds
 embedding function a collection's stored configuration names. Plain requests have neither fault.
 """
 
+import threading
+import time
+from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from http.client import HTTPException
+from typing import Any, NamedTuple
 
-import httpx2
+from pydantic_core import from_json, to_json
 
 from reflexq.pipelines.errors import Unavailable
+from reflexq.pipelines.transport import Connections, Oversized
 
 Vector = list[float]
 
 _COLLECTIONS = "/api/v2/tenants/default_tenant/databases/default_database/collections"
 _MOST_IDS = 5000
+_MOST_QUERIES = 32
+_JSON = {"content-type": "application/json"}
 
 
 class CollectionGone(Unavailable):
     """The server no longer has the collection: its folder was deleted, say."""
 
 
-@dataclass(frozen=True)
-class Neighbour:
+class Neighbour(NamedTuple):
     id: str
     similarity: float
+
+
+class _Queries:
+    """Those for one collection that wait while an earlier request is answered."""
+
+    def __init__(self) -> None:
+        self.waiting: deque[tuple[Vector, Future[list[Neighbour]]]] = deque()
+        self.turn = threading.Lock()
 
 
 class Chroma:
     def __init__(self, url: str, timeout: float = 10) -> None:
         self.url = url
         # Chroma belongs on a private network, so lessons never go by way of a proxy.
-        self._http = httpx2.Client(base_url=url, timeout=timeout, trust_env=False)
+        self._http = Connections(url.rstrip("/"), may_use_proxy=False)
+        self._timeout = timeout
+        self._queries: dict[tuple[str, int], _Queries] = {}
 
     def heartbeat(self) -> None:
         self._call("GET", "/api/v2/heartbeat")
@@ -74,17 +90,49 @@ class Chroma:
     def nearest(
         self, collection: str, vector: Vector, count: int, among: list[str] | None = None
     ) -> list[Neighbour]:
-        request = {"query_embeddings": [vector], "n_results": count, "include": ["distances"]}
+        """Threads that ask at once share a request, which costs each a fraction of its own."""
+        if among is not None:
+            return self._query(collection, [vector], count, among)[0]
+        queries = self._queries.setdefault((collection, count), _Queries())
+        outcome: Future[list[Neighbour]] = Future()
+        queries.waiting.append((vector, outcome))
+        with queries.turn:
+            while not outcome.done():
+                self._answer(queries, collection, count)
+        return outcome.result()
+
+    def _answer(self, queries: _Queries, collection: str, count: int) -> None:
+        taken = [queries.waiting.popleft() for _ in range(min(len(queries.waiting), _MOST_QUERIES))]
+        try:
+            found = self._query(collection, [vector for vector, _ in taken], count, None)
+        except Exception as error:
+            # Or each of the rest would wait out a timeout of its own.
+            taken += [queries.waiting.popleft() for _ in range(len(queries.waiting))]
+            for _, outcome in taken:
+                outcome.set_exception(error)
+        else:
+            for (_, outcome), neighbours in zip(taken, found, strict=True):
+                outcome.set_result(neighbours)
+
+    def _query(
+        self, collection: str, vectors: list[Vector], count: int, among: list[str] | None
+    ) -> list[list[Neighbour]]:
+        request = {"query_embeddings": vectors, "n_results": count, "include": ["distances"]}
         found = self._call("POST", f"{_COLLECTIONS}/{collection}/query", {**request, "ids": among})
-        pairs = zip(found["ids"][0], found["distances"][0], strict=True)
-        return [Neighbour(entry, 1 - distance) for entry, distance in pairs]
+        return [
+            [Neighbour(entry, 1 - distance) for entry, distance in zip(*one, strict=True)]
+            for one in zip(found["ids"], found["distances"], strict=True)
+        ]
 
     def _call(self, method: str, path: str, body: object = None) -> Any:
+        sent, deadline = b"" if body is None else to_json(body), time.monotonic() + self._timeout
         try:
-            response = self._http.request(method, path, json=body)
-            if response.is_success:
-                return response.json()
-        except (httpx2.HTTPError, ValueError) as error:
-            raise Unavailable(f"Chroma at {self.url} is not answering: {error}") from error
-        kind = CollectionGone if response.status_code == 404 else Unavailable
-        raise kind(f"Chroma at {self.url} answered {response.status_code}: {response.text[:200]}")
+            status, _, answer = self._http.send(method, path, sent, _JSON, deadline)
+            if 200 <= status < 300:
+                return from_json(answer)
+        except (OSError, HTTPException, Oversized, ValueError) as error:
+            cause = str(error) or type(error).__name__
+            raise Unavailable(f"Chroma at {self.url} is not answering: {cause}") from error
+        kind = CollectionGone if status == 404 else Unavailable
+        said = answer[:200].decode(errors="replace")
+        raise kind(f"Chroma at {self.url} answered {status}: {said}")

@@ -78,7 +78,9 @@ class Index:
         embedder = store.redis.hget(f"{store.prefix}settings", "embedder")
         for view in VIEWS if embedder else ():
             with suppress(CollectionGone):
-                self._chroma.delete(self._chroma.find(_name_of(store, view, embedder)), entries)
+                self._chroma.delete(
+                    self._chroma.find(collection_name(store, view, embedder)), entries
+                )
 
     def rebuild(self, store: LessonStore) -> None:
         """Embed everything again, and make this embedder the namespace's."""
@@ -86,15 +88,13 @@ class Index:
         settings = f"{store.prefix}settings"
         for embedder in {store.redis.hget(settings, "embedder"), self.embedder.name} - {None}:
             for view in VIEWS:
-                self._chroma.drop(_name_of(store, view, embedder))
+                self._chroma.drop(collection_name(store, view, embedder))
         store.redis.delete(f"{store.prefix}indexed", f"{store.prefix}whole")
         store.redis.hset(settings, "embedder", self.embedder.name)
         self.refresh(store)
 
     def _has_entries(self, store: LessonStore, view: View) -> bool:
-        with store.redis.pipeline(transaction=False) as pipeline:
-            pipeline.hget(f"{store.prefix}settings", "embedder")
-            embedder, exists = pipeline.exists(f"{store.prefix}log:{view}").execute()
+        embedder, exists = run_script(store.redis, "view_state", store.namespace, view)
         if embedder not in (None, self.embedder.name):
             raise Blocked(
                 f'The namespace "{store.namespace}" was indexed with the embedder "{embedder}", '
@@ -172,7 +172,7 @@ class Index:
 
     def _open(self, store: LessonStore, view: View) -> str:
         about = {"namespace": store.namespace, "view": view, "embedder": self.embedder.name}
-        collection = self._chroma.open(_name_of(store, view, self.embedder.name), about)
+        collection = self._chroma.open(collection_name(store, view, self.embedder.name), about)
         done = store.redis.hget(f"{store.prefix}indexed", collection) or 0
         given = store.redis.zcount(f"{store.prefix}log:{view}", 0, done)
         if given > self._chroma.count(collection):  # Chroma was restored from an older copy, say.
@@ -197,6 +197,6 @@ class Index:
             raise
 
 
-def _name_of(store: LessonStore, view: View, embedder: str) -> str:
+def collection_name(store: LessonStore, view: View, embedder: str) -> str:
     """A collection for each, because filters are slow and two embedders' vectors must not mix."""
     return f"reflexq-{digest(store.namespace)}-{view}-{digest(embedder)}"

@@ -26,6 +26,9 @@ _MARGIN = 0.15
 # Feedback is formulaic, so only a near copy of a failure is the same failure.
 _SAME_FAILURE = 0.85
 
+_By = Literal["task", "failure", "pinned"]
+_FOUND_BY: dict[View, _By] = {"tasks": "task", "failures": "failure", "examples": "task"}
+
 
 class Match(NamedTuple):
     lesson: Lesson
@@ -36,14 +39,21 @@ def matches(
     store: LessonStore, index: Index, view: View, text: str, floor: float, fetched: int = _FETCHED
 ) -> list[Match]:
     """Nearest first, each lesson once. Raises `Unavailable` if Chroma is down."""
+    found = _nearest(store, index, view, text, floor, fetched)
+    return [Match(_explained(match, _FOUND_BY[view]), match.similarity) for match in found]
+
+
+def _nearest(
+    store: LessonStore, index: Index, view: View, text: str, floor: float, fetched: int = _FETCHED
+) -> list[Match]:
     near = [
         entry for entry in index.search(store, view, text, fetched) if entry.similarity >= floor
     ]
     similarity = _by_lesson(near)
     if len(near) == fetched < _MOST_FETCHED and view != "examples" and len(similarity) < 4:
         # A few lessons with many sources, retired ones perhaps, have crowded out the rest.
-        return matches(store, index, view, text, floor, 8 * fetched)
-    return _found(store, similarity, "failure" if view == "failures" else "task")
+        return _nearest(store, index, view, text, floor, 8 * fetched)
+    return _found(store, similarity)
 
 
 def _by_lesson(nearest_first: Iterable[Neighbour]) -> dict[str, float]:
@@ -53,13 +63,12 @@ def _by_lesson(nearest_first: Iterable[Neighbour]) -> dict[str, float]:
     return similarity
 
 
-def _found(
-    store: LessonStore, similarity: dict[str, float], by: Literal["task", "failure", "pinned"]
-) -> list[Match]:
-    return [
-        Match(one.replacing(why=Reason(by=by, similarity=round(similarity[id], 2))), similarity[id])
-        for id, one in store.get(similarity).items()
-    ]
+def _found(store: LessonStore, similarity: dict[str, float]) -> list[Match]:
+    return [Match(one, similarity[id]) for id, one in store.get(similarity).items()]
+
+
+def _explained(match: Match, by: _By) -> Lesson:
+    return match.lesson.replacing(why=Reason(by=by, similarity=round(match.similarity, 2)))
 
 
 def recall_relevant(
@@ -70,8 +79,10 @@ def recall_relevant(
     floor = options.min_similarity * BLEND_LIKENESS
 
     def chosen(view: View, text: str, floor: float) -> list[Lesson]:
-        found = matches(store, index, view, text, floor)
-        return choose([match for match in found if _fits(store, match.lesson, run)])
+        near = _nearest(store, index, view, text, floor)
+        found = {match.lesson.id: match for match in near if _fits(store, match.lesson, run)}
+        best = choose(list(found.values()))[: options.max_lessons]
+        return [_explained(found[lesson.id], _FOUND_BY[view]) for lesson in best]
 
     lessons: list[Lesson] = []
     if options.max_lessons:
@@ -89,7 +100,7 @@ def _pinned(store: LessonStore, index: Index, gist: str, floor: float) -> list[L
     entries = store.pinned_entries()
     found = index.search(store, "tasks", gist, len(entries), entries) if entries else []
     near = _by_lesson(entry for entry in found if entry.similarity >= floor)
-    return [lesson for lesson, _ in _found(store, near, "pinned")]
+    return [_explained(match, "pinned") for match in _found(store, near)]
 
 
 def recall_regardless(

@@ -1,7 +1,9 @@
 """A namespace's lessons and examples in the ledger. This is the truth, and Chroma its index."""
 
 import heapq
+import json
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import chain, islice
 from random import Random
 from typing import Any, cast
@@ -17,6 +19,7 @@ from reflexq.memory.wording import is_specific
 DEFAULT_CAPACITY = 100_000
 
 _FIELDS = ("text", "kind", "question", "state", "parents", *Evidence.model_fields)
+_FIELDS_AS_JSON = json.dumps(_FIELDS)
 _PAGE = 500
 _FORGETTING_SECONDS = 60
 _RANKS: dict[State, int] = {"retired": 0, "candidate": 1, "verified": 2}
@@ -61,11 +64,9 @@ class LessonStore:
     def get(self, ids: Iterable[str]) -> dict[str, Lesson]:
         """The lessons with these ids, in this order. Unknown ids are left out."""
         wanted = list(dict.fromkeys(ids))
-        with self.redis.pipeline(transaction=False) as pipeline:
-            for lesson in wanted:
-                pipeline.hmget(self.key(lesson), _FIELDS)
-            rows = zip(wanted, pipeline.execute(), strict=True)
-        return {lesson: _lesson(lesson, row) for lesson, row in rows if row[0] is not None}
+        rows = self._run("get_lessons", _FIELDS_AS_JSON, *wanted).split("\n") if wanted else []
+        found = (_lesson(lesson, row) for lesson, row in zip(wanted, rows, strict=True))
+        return {lesson.id: lesson for lesson in found if lesson}
 
     def sources(self, lesson: str) -> list[Source]:
         stored = self.redis.hscan_iter(self.key(lesson), match="source:*", count=_PAGE)
@@ -193,8 +194,13 @@ def _usefulness(lesson: Lesson) -> tuple[int, int]:
     return _RANKS[lesson.state], lesson.evidence.fixes + lesson.evidence.passed
 
 
-def _lesson(lesson: str, row: list[Any]) -> Lesson:
-    fields = dict(zip(_FIELDS, row, strict=True))
+@lru_cache(maxsize=2048)
+def _lesson(lesson: str, row: str) -> Lesson | None:
+    """A recall reads dozens, of which few have changed since the last."""
+    values = (None if value is False else value for value in json.loads(row))
+    fields: dict[str, Any] = dict(zip(_FIELDS, values, strict=True))
+    if fields["text"] is None:
+        return None
     evidence = Evidence.model_validate(fields).consistent()
     state, parents = state_of(fields["state"], evidence), fields["parents"].split()
     return Lesson.model_validate(

@@ -42,6 +42,8 @@ def estimated_tokens(text: str) -> int:
 
 def is_chinese(text: str) -> bool:
     """Whether it is written in Chinese, and does not just quote some. Code does not count."""
+    if text.isascii():
+        return False
     prose = re.sub(r"```.*?(?:```|\Z)", " ", text[:20_000], flags=re.DOTALL)
     words = re.findall(rf"[{HAN}\u3040-\u30ff]|[^\W\d_{HAN}]+", prose)
     han = [word for word in words if "\u3400" <= word[0] <= "\u9fff"]

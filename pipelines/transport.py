@@ -1,4 +1,4 @@
-"""One HTTP POST on a kept-alive connection, within one deadline. It follows no redirect.
+"""One HTTP request on a kept-alive connection, within one deadline. It follows no redirect.
 
 It uses `http.client` because the richer clients cost several times the processor time a call.
 """
@@ -45,11 +45,11 @@ class Response(NamedTuple):
 class Connections:
     """Those to one URL. Any number of threads may share them."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, may_use_proxy: bool = True) -> None:
         self._idle: deque[tuple[socket.socket, float]] = deque()
         self._url = urlsplit(url)
         self._is_tls = self._url.scheme == "https"
-        self._proxy = _proxy_for(self._url)
+        self._proxy = _proxy_for(self._url) if may_use_proxy else None
         self._target = quote(self._url.path, safe="/%:@!$&'()*+,;=")
         host = self._url.netloc.encode("idna").decode()
         self._headers = {"host": host, "accept-encoding": "gzip"}
@@ -62,20 +62,25 @@ class Connections:
             sock.close()
 
     def post(self, body: bytes, headers: Mapping[str, str], deadline: float) -> Response:
+        return self.send("POST", "", body, headers, deadline)
+
+    def send(
+        self, method: str, path: str, body: bytes, headers: Mapping[str, str], deadline: float
+    ) -> Response:
         """A request is never sent twice, since it may be billed.
 
         `headers` must be printable ASCII, named in lower case. `deadline` is by `time.monotonic`.
         """
         fields = {**self._headers, **headers, "content-length": len(body)}
         lines = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
-        request = f"POST {self._target} HTTP/1.1\r\n{lines}\r\n".encode() + body
+        request = f"{method} {self._target}{quote(path)} HTTP/1.1\r\n{lines}\r\n".encode() + body
         sock, may_keep = self._kept() or self._connect(deadline), False
         try:
             _bind(sock, deadline)
             # A server may answer, as with 413, and hang up before it has read the whole request.
             with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
                 sock.sendall(request)
-            with _TimedResponse(deadline, sock, method="POST") as incoming:
+            with _TimedResponse(deadline, sock, method=method) as incoming:
                 response = _read(incoming)
             may_keep = not incoming.will_close
         finally:

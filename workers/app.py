@@ -16,6 +16,7 @@ from reflexq.pipelines.loop import Step, StepName
 from reflexq.workers import kombu_fix
 from reflexq.workers.broker import broker_settings
 from reflexq.workers.connection import WORKER_PATIENCE_SECONDS, connect
+from reflexq.workers.lean_redis import LeanRedis
 from reflexq.workers.leases import Address
 from reflexq.workers.messages import Link, link, task_message
 from reflexq.workers.queues import queue_of
@@ -59,7 +60,8 @@ events = TaskEvents(app)
 
 @cache
 def steps() -> Steps:
-    return Steps(connect(settings.ledger_url, patience=WORKER_PATIENCE_SECONDS), settings)
+    pool = connect(settings.ledger_url, patience=WORKER_PATIENCE_SECONDS).connection_pool
+    return Steps(LeanRedis(pool), settings)
 
 
 def publish(addresses: Iterable[Address]) -> None:

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from reflexq.memory.chroma import Chroma
-from reflexq.memory.index import Index, Restoring, _name_of
+from reflexq.memory.index import Index, Restoring, collection_name
 from reflexq.memory.store import LessonStore
 from tests.lessons.support import add
 from tests.lessons.test_store import WordCounts
@@ -46,7 +46,7 @@ def workers_index(chroma, embedder):
 
 def test_one_worker_rebuilds_a_lost_index_while_searches_say_so_at_once(stack, store):
     chroma, embedder = Chroma(stack.chroma_url()), Gated()
-    name = _name_of(store, "tasks", embedder.name)
+    name = collection_name(store, "tasks", embedder.name)
     first, second = (workers_index(chroma, embedder) for _ in range(2))
     # An index that was never whole, as after an import, is waited for.
     assert first.search(store, "tasks", "job7 item7", 1)
@@ -69,5 +69,5 @@ def test_a_client_waits_for_the_rebuild(stack, store):
     chroma, embedder = Chroma(stack.chroma_url()), WordCounts()
     index = Index(chroma, embedder)
     index.refresh(store)
-    chroma.drop(_name_of(store, "tasks", embedder.name))
+    chroma.drop(collection_name(store, "tasks", embedder.name))
     assert index.search(store, "tasks", "job7 item7", 1)

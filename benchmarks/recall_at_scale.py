@@ -1,0 +1,124 @@
+"""How quick and how exact is recall in a large namespace?
+
+    python benchmarks/recall_at_scale.py --data FOLDER [--lessons 100000 --lessons 1000000]
+
+Embedding a million texts would take hours. So 1,200 public questions are embedded, and each lesson
+gets a random mix of one's vector with two of its 30 nearest and a little noise. The lessons are in
+the real ledger and Chroma. The timed call is `Memory.recall`, on other questions of the same sets,
+each embedded as it is asked. Exact search is the 48 nearest by a scan of every vector.
+"""
+
+import argparse
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from random import Random
+from typing import Any
+from urllib.parse import urlsplit
+
+import numpy as np
+from chaos.cluster import Cluster, scratch_folder, wait_for
+from public_data import parser_with_data, read_rows
+
+from reflexq import Client
+from reflexq.memory.chroma import Chroma
+from reflexq.memory.embedder import DEFAULT_EMBEDDER, Embedder
+from reflexq.memory.gist import embeddable
+from reflexq.memory.index import collection_name
+from reflexq.memory.lesson import Lesson, Source, digest
+from reflexq.memory.store import LessonStore
+from reflexq.stack.child import is_listening
+
+SEEDS, QUESTIONS, NEAREST, PAGE = 1200, 200, 48, 5000
+
+
+def questions(data: Path) -> list[str]:
+    sets = {"gsm8k.jsonl": "question", "mbpp.jsonl": "text", "geoquery/train.jsonl": "question"}
+    found = sorted({row[field] for name, field in sets.items() for row in read_rows(data / name)})
+    Random(0).shuffle(found)
+    return found
+
+
+def unit(vectors: Any) -> Any:
+    vectors = np.asarray(vectors, dtype=np.float32)
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+
+
+def mixed(seeds: Any) -> Iterator[Any]:
+    """Pages of vectors, for ever."""
+    random, near = np.random.default_rng(0), np.argsort(-seeds @ seeds.T)[:, :31]
+    while True:
+        first = random.integers(len(seeds), size=PAGE)
+        others = near[first[:, None], random.integers(1, 31, size=(PAGE, 2))]
+        blend = seeds[first] + (seeds[others] * random.random((PAGE, 2, 1))).sum(axis=1)
+        yield unit(unit(blend) + 0.3 * unit(random.normal(size=blend.shape)))
+
+
+class Namespace:
+    def __init__(self, cluster: Cluster, seeds: Any) -> None:
+        self.store, self.chroma = (
+            LessonStore(cluster.redis, "large"),
+            Chroma(cluster.chroma_url, 600),
+        )
+        self.store.set_capacity(10**9)
+        name = collection_name(self.store, "tasks", DEFAULT_EMBEDDER)
+        self.collection = self.chroma.open(name, {"view": "tasks"})
+        self.pages: list[Any] = []
+        self._vectors = mixed(seeds)
+
+    def grow_to(self, size: int) -> None:
+        while (start := len(self.pages) * PAGE) < size:
+            entries, texts = zip(*map(self._add, range(start, start + PAGE)), strict=True)
+            self.pages.append(next(self._vectors))
+            self.chroma.add(self.collection, entries, self.pages[-1].tolist(), texts)
+        redis, prefix = self.store.redis, self.store.prefix
+        redis.hset(f"{prefix}indexed", self.collection, redis.get(f"{prefix}clock"))
+
+    def share_of_exact(self, vectors: Any) -> float:
+        cosines, hits = np.hstack([vectors @ page.T for page in self.pages]), 0
+        for vector, row in zip(vectors, cosines, strict=True):
+            found = self.chroma.nearest(self.collection, vector.tolist(), NEAREST)
+            exact = set(np.argpartition(-row, NEAREST)[:NEAREST])
+            hits += len(exact & {int(entry.id.partition(":")[0]) for entry in found})
+        return hits / NEAREST / len(vectors)
+
+    def _add(self, number: int) -> tuple[str, str]:
+        text = f"In case {number}, convert every amount to one unit before you add them up."
+        self.store.add(Lesson(id=str(number), text=text), Source(task=f"Task {number}"))
+        return f"{number}:{digest(f'Task {number}')}", text
+
+
+def measure(cluster: Cluster, given: argparse.Namespace) -> None:
+    embedder, texts = Embedder(DEFAULT_EMBEDDER), questions(given.data)
+    namespace = Namespace(cluster, unit(embedder.embed(list(map(embeddable, texts[:SEEDS])))))
+    print("| lessons | median | 95th percentile | share of exact search | recalled any |")
+    with Client(redis_url=cluster.redis_url) as client:
+        memory = client.memory("large")
+        for turn, size in enumerate(sorted(given.lessons or [100_000])):
+            namespace.grow_to(size)
+            memory.recall("The first call loads the embedder and the index.")
+            asked, times, hits = texts[SEEDS + turn * QUESTIONS :][:QUESTIONS], [], 0
+            for text in asked:
+                began = time.perf_counter()
+                hits += bool(memory.recall(text).lessons)
+                times.append(1000 * (time.perf_counter() - began))
+            share = namespace.share_of_exact(unit(embedder.embed(list(map(embeddable, asked)))))
+            median, slow = np.percentile(times, [50, 95])
+            cells = f"{median:.0f} ms | {slow:.0f} ms | {share:.1%} | {hits} of {len(asked)}"
+            print(f"| {size:,} | {cells} |", flush=True)
+
+
+def main() -> None:
+    parser = parser_with_data(__doc__)
+    parser.add_argument("--lessons", type=int, action="append", help="one size or two")
+    given = parser.parse_args()
+    with scratch_folder() as folder, Cluster(folder) as cluster:
+        cluster.add("chroma", "serve", "chroma")
+        os.environ["REFLEXQ_CHROMA_URL"] = cluster.chroma_url
+        wait_for("Chroma", lambda: is_listening(cluster.host, urlsplit(cluster.chroma_url).port))
+        measure(cluster, given)
+
+
+if __name__ == "__main__":
+    main()
