@@ -5,6 +5,7 @@
 200 tasks go through real workers. Their archive is repeated under new ids, and restored as one
 batch, so the ledger holds a full record of every task. The namespace is given 2,000 lessons. Each
 page is then fetched over HTTP, whole. It exits with 1 if any page's median is over 300 ms.
+"CPU" is what a request costs the client, the dashboard and Redis, which a busy machine alters less.
 """
 
 import argparse
@@ -97,19 +98,29 @@ def pages(backend: Backend, batch: Batch) -> dict[str, str]:
     }
 
 
-def median_of(http: httpx2.Client, name: str, path: str, requests: int) -> float:
-    replies = [http.get(path).raise_for_status() for _ in range(requests)]
-    times = [1000 * reply.elapsed.total_seconds() for reply in replies]
-    print(f"{name:<32} median {statistics.median(times):4.0f} ms, slowest {max(times):4.0f} ms")
-    return statistics.median(times)
+def cpu_seconds(backend: Backend) -> float:
+    redis = backend.redis.info("cpu")
+    return time.process_time() + redis["used_cpu_sys"] + redis["used_cpu_user"]
+
+
+def medians(backend: Backend, http: httpx2.Client, batch: Batch, requests: int) -> Iterator[float]:
+    for name, path in pages(backend, batch).items():
+        before = cpu_seconds(backend)
+        replies = [http.get(path).raise_for_status() for _ in range(requests)]
+        cpu = 1000 * (cpu_seconds(backend) - before) / requests
+        times = [1000 * reply.elapsed.total_seconds() for reply in replies]
+        median = statistics.median(times)
+        print(f"{name:<32} median {median:4.0f} ms, slowest {max(times):4.0f}, CPU {cpu:4.0f}")
+        yield median
 
 
 def measure(backend: Backend, batch: Batch, requests: int) -> float:
     """Returns the slowest page's median."""
     with Dashboard(backend, "127.0.0.1", 0) as served:
         headers = {"Authorization": f"Bearer {served.token}"}
-        with httpx2.Client(base_url=served.url, headers=headers, trust_env=False) as http:
-            return max(median_of(http, *page, requests) for page in pages(backend, batch).items())
+        options = {"headers": headers, "trust_env": False, "timeout": 60}
+        with httpx2.Client(base_url=served.url, **options) as http:
+            return max(medians(backend, http, batch, requests))
 
 
 def main() -> int:

@@ -66,7 +66,9 @@ def serve_flower(settings: Settings) -> None:
     os.environ["FLOWER_BASIC_AUTH"] = f"{FLOWER_USER}:{flower_password(settings)}"
     address = [f"--address={settings.flower_address}", f"--port={settings.flower_port}"]
     celery = [sys.executable, "-P", "-m", "celery", "--app=reflexq.workers.app"]
-    os.execv(sys.executable, [*celery, "flower", *address])
+    # By default it hides `kwargs`, which holds the batch, the task and the trial.
+    columns = "--tasks_columns=name,uuid,kwargs,state,result,exception,received,runtime,worker"
+    os.execv(sys.executable, [*celery, "flower", *address, columns])
 
 
 SERVICES: dict[str, Callable[[Settings], None]] = {
