@@ -3,7 +3,7 @@
     python benchmarks/footprint.py [--row help|start|redis|stack] [--tasks 10000] [--repeats 5]
 
 Times are medians. The tasks are those of throughput.py: wrong, reflected on, and then right. The
-embedder is downloaded beforehand. The row `stack` needs Linux.
+embedder is made ready beforehand. The row `stack` needs Linux.
 """
 
 import argparse
@@ -30,7 +30,7 @@ from peers.subprocesses import isolate_environment
 from peers.workload import Case
 
 from reflexq import Client
-from reflexq.memory.embedder import DEFAULT_EMBEDDER, fetch_embedder
+from reflexq.memory.embedder import DEFAULT_EMBEDDER, prepare_embedder
 from reflexq.testing import Request, ScriptedEndpoint
 
 REFLEXQ = (sys.executable, "-m", "reflexq")
@@ -166,7 +166,7 @@ def main() -> None:
     given = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     isolate_environment()
-    fetch_embedder(DEFAULT_EMBEDDER)
+    prepare_embedder(DEFAULT_EMBEDDER)
     print("| measure | figure |\n|---|---|")
     for row in given.row or ROWS:
         for measure, figure in ROWS[row](given):

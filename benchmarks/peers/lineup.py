@@ -38,6 +38,12 @@ CONTENDERS = {
     "langgraph-chroma": Contender(
         "LangGraph, checkpoints and Chroma", "langgraph_chroma:contender", recalls=True
     ),
+    "langgraph-torch": Contender(
+        "The same, embedding in torch",
+        "langgraph_chroma:contender",
+        {"in_torch": True},
+        recalls=True,
+    ),
     "dspy": Contender("dspy `Refine`", "dspy_refine:contender"),
     "inspect": Contender("inspect_ai", "inspect_eval:contender"),
     "celery": Contender("Celery chains", "celery_chains:contender"),
@@ -54,7 +60,12 @@ _WORKERS = ("workers-1", "workers-2", "workers-4")
 
 ROWS = {
     "own": Row("No latency, own memory", ("reflexq", "flower", *_PEERS), "langgraph", 900),
-    "shared": Row("No latency, shared memory", ("contrast", *_SHARING), "langgraph-chroma", 360),
+    "shared": Row(
+        "No latency, shared memory",
+        ("contrast", *_SHARING, "langgraph-torch"),
+        "langgraph-chroma",
+        360,
+    ),
     "slots-own": Row("1 s a call, own memory", ("reflexq", *_PEERS), "langgraph", 1536, 256, 1),
     "slots-shared": Row("1 s a call, shared memory", _SHARING, "langgraph-chroma", 448, 64, 1),
     "workers": Row("1 s a call, 32 slots a worker", _WORKERS, "workers-1", 160, 32, 1),

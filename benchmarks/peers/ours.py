@@ -81,7 +81,8 @@ def stack_up(home: Path) -> Iterator[httpx2.Client]:
     environment = os.environ | {f"REFLEXQ_{name}": value for name, value in settings.items()}
     command, login = [sys.executable, "-m", "reflexq", "up"], (FLOWER_USER, password)
     with (
-        subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as up,
+        (home / "up.log").open("w") as log,
+        subprocess.Popen(command, env=environment, stdout=log, stderr=log) as up,
         httpx2.Client(base_url=f"http://{_LOOPBACK}:{port}", auth=login, timeout=60) as flower,
     ):
         try:
