@@ -32,10 +32,11 @@ class Task(BaseModel):
     expected: JsonValue = None
     check: CheckSpec | list[CheckSpec] | None = None
     hidden_check: CheckSpec | list[CheckSpec] | None = None
-    metadata: dict[str, JsonValue] = {}
+    # A plain default would be deep-copied for every task.
+    metadata: dict[str, JsonValue] = Field(default_factory=dict)
     tools: Tools | None = None
-    images: list[str] = []
-    workspace: dict[str, JsonValue] = {}
+    images: list[str] = Field(default_factory=list)
+    workspace: dict[str, JsonValue] = Field(default_factory=dict)
 
     @field_validator("prompt")
     @classmethod

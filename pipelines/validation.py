@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
-from pydantic_core import ErrorDetails, from_json
+from pydantic_core import ErrorDetails, from_json, to_json
 
 from reflexq.pipelines.errors import InputError, did_you_mean
 
@@ -50,13 +50,13 @@ def storable(value: object) -> str:
     return text
 
 
-def storable_model(model: BaseModel) -> str:
-    """`storable` of a valid model without its defaults, several times as fast."""
+def storable_valid(fields: dict[str, object]) -> str:
+    """`storable` for what a model has validated as JSON, several times as fast."""
     try:
-        text = model.__pydantic_serializer__.to_json(model, exclude_defaults=True)
+        text = to_json(fields)
         _require_readable(text)
     except ValueError:
-        return storable({name: value for name, value in model if name in model.model_fields_set})
+        return storable(fields)
     return text.decode()
 
 

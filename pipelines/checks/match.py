@@ -58,7 +58,8 @@ class MatchCheck(Check):
     def prepare(self, folder: Path | None) -> Self:
         if not self._reference:
             raise InputError('field "answer" is empty. Give the reference answer.')
-        if self.mode == "number" and final_number(self._reference) is None:
+        is_whole = type(self.answer) is int and abs(self.answer) < 2**53
+        if self.mode == "number" and not is_whole and final_number(self._reference) is None:
             raise InputError(
                 f'the answer "{shorten(self._reference, 60)}" is not a number. '
                 'Give a number, or leave out "mode".'

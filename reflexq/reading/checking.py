@@ -14,8 +14,11 @@ from reflexq.pipelines.rehearsal import rehearse
 from reflexq.pipelines.strategies import Strategy, strategy_of
 from reflexq.pipelines.task import Task, as_list
 from reflexq.pipelines.tools import parse_tools, tools_attachments, tools_run_code
-from reflexq.pipelines.validation import storable_model, validate
+from reflexq.pipelines.validation import storable_valid, validate
 
+_DEFAULTS = [
+    (name, field.get_default(call_default_factory=True)) for name, field in Task.model_fields.items()
+]
 _MOST_REMEMBERED_CHARS = 4 * 2**20
 _NO_CHECK = 'there is no check. Add "check" or "expected", or give the batch one with --check.'
 
@@ -39,14 +42,17 @@ class Checker:
         for image in given.images:
             self._check_image(image)
         task_id = str(number) if given.id is None else given.id
-        task = given.model_copy(update={**self._parts(given), "id": task_id, "expected": None})
-        stored = storable_model(task)
-        if self._is_choosy:
-            self._strategy.check_task(self._options.completed(task))
-        if not self._is_rehearsed:
-            rehearse(self._options.completed(task), self._options)
-            self._is_rehearsed = True
+        fields = {**vars(given), **self._parts(given), "id": task_id, "expected": None}
+        stored = storable_valid({k: fields[k] for k, default in _DEFAULTS if fields[k] != default})
+        if self._is_choosy or not self._is_rehearsed:
+            self._try_out(self._options.completed(given.model_copy(update=fields)))
         return task_id, stored
+
+    def _try_out(self, whole: Task) -> None:
+        self._strategy.check_task(whole)
+        if not self._is_rehearsed:
+            rehearse(whole, self._options)
+            self._is_rehearsed = True
 
     def _check_image(self, image: str) -> None:
         if is_local(self._options.model):

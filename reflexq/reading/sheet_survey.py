@@ -160,6 +160,8 @@ class _Scan:
         code = self._formats[style] if kind == "n" and value and style < len(self._formats) else ""
         if len(code) > 1 and not code.strip("0") and value.isdigit():
             return Note(value.zfill(len(code)))
+        if kind == "n" and len(value) > 15 and value.isdigit():
+            return Note(value)
         if _PERCENT.fullmatch(code):
             return Note(f"{Decimal(f'{100 * float(value):.15g}'):f}%")
         return None

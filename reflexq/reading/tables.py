@@ -52,6 +52,7 @@ def table_rows(rows: Iterator[Cells], wanted: Wanted, advice: str) -> Iterator[R
     _, index = best_header(top, wanted)
     header = top[index]
     names = _names(header)
+    unnamed = [name for name, text in zip(names, header.texts, strict=False) if not text]
     for place, cells, fault in chain(top[index + 1 :], rows):
         if fault:
             yield Row(place, None, fault)
@@ -60,7 +61,11 @@ def table_rows(rows: Iterator[Cells], wanted: Wanted, advice: str) -> Iterator[R
             cause = f"the header has {len(names)} columns, and this row has {width}."
             yield Row(place, None, f"{cause} {advice}")
         elif cells != header.texts:  # Tables that were joined end to end repeat their header.
-            yield Row(place, dict(zip(names, cells, strict=False)), None, True)
+            fields = dict(zip(names, cells, strict=False))
+            for name in unnamed:
+                if not fields[name]:
+                    del fields[name]
+            yield Row(place, fields, None, True)
 
 
 def require_distinct(names: list[str], place: str) -> None:
