@@ -3,9 +3,9 @@
     python benchmarks/submit.py [--tasks 1000000] [--source generator file] [--checks expected]
 
 Each source is submitted by a fresh process to a Redis of its own, with the log on disk as in use.
-The time is the whole of `Client.submit`. No worker runs, so the queues show all that is admitted.
-It exits with 1 if a target is missed. Rates are also given by the client's CPU time, which a busy
-machine changes less.
+The time is the whole of `Client.submit`. Then a worker starts, and the queues and the status are
+watched until 500 tasks have ended. It exits with 1 if a target is missed. Rates are also given by
+the client's CPU time, which a busy machine changes less.
 """
 
 import argparse
@@ -21,13 +21,13 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from chaos.cluster import Cluster, scratch_folder
-from redis import Redis
+from chaos.cluster import Cluster, scratch_folder, wait_for
 
 from reflexq import Client
+from reflexq.testing import ScriptedEndpoint
 
 LEAST_RATE, MOST_MEGABYTES, MOST_STATUS_MS = 20_000, 300, 50
-CONCURRENCY = 64
+CONCURRENCY, WATCHED_TASKS = 64, 500
 CHECKS: dict[str, Callable[[int], dict[str, Any]]] = {
     "expected": lambda row: {"expected": row * 100},
     "repeated": lambda row: {"check": {"type": "regex", "pattern": r"^\d+$"}},
@@ -39,7 +39,6 @@ class Figures(NamedTuple):
     seconds: float
     cpu_seconds: float
     megabytes: float
-    status_ms: float
 
 
 def tasks(count: int, checks: str) -> Iterator[dict[str, Any]]:
@@ -48,47 +47,53 @@ def tasks(count: int, checks: str) -> Iterator[dict[str, Any]]:
         yield {"id": f"t{row}", "prompt": prompt, **CHECKS[checks](row)}
 
 
-def submit(url: str, file: Path | None, count: int, checks: str) -> Figures:
-    options = {"model": "scripted", "base_url": "http://127.0.0.1/v1", "memory": "own"}
+def submit(url: str, model_url: str, file: Path | None, count: int, checks: str) -> Figures:
+    options = {"model": "scripted", "base_url": model_url, "memory": "own", "max_trials": 1}
+    options |= {"batch_id": "large", "concurrency": CONCURRENCY}
     with Client(redis_url=url) as client:
         started, cpu = time.perf_counter(), time.process_time()
-        batch = client.submit(file or tasks(count, checks), concurrency=CONCURRENCY, **options)
+        client.submit(file or tasks(count, checks), **options)
         seconds, cpu = time.perf_counter() - started, time.process_time() - cpu
-        if (total := batch.status().total) != count:
-            raise RuntimeError(f"The batch has {total} tasks, and not {count}.")
-        status_ms = statistics.median(milliseconds(batch.status) for _ in range(21))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return Figures(seconds, cpu, peak / (2**20 if sys.platform == "darwin" else 2**10), status_ms)
+    return Figures(seconds, cpu, peak / (2**20 if sys.platform == "darwin" else 2**10))
 
 
-def milliseconds(call: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    call()
-    return 1000 * (time.perf_counter() - started)
+def watch(cluster: Cluster, count: int) -> tuple[int, float]:
+    """The most messages in the broker's queues, and the median milliseconds for a status."""
+    redis, lengths, times = cluster.redis, [], []
+    cluster.add("worker", "worker")
+    with Client(redis_url=cluster.redis_url) as client:
+        batch = client.batch("large")
+        if (total := batch.status().total) != count:
+            sys.exit(f"FAILED. The batch has {total} tasks, and not {count}.")
 
+        def has_run_enough() -> bool:
+            lengths.append(sum(map(redis.llen, redis.scan_iter("reflexq.*", 1000, "list"))))
+            started, done = time.perf_counter(), batch.status().done
+            times.append(1000 * (time.perf_counter() - started))
+            return done >= min(WATCHED_TASKS, count)
 
-def queued(url: str) -> int:
-    with Redis.from_url(url) as redis:
-        return sum(redis.llen(queue) for queue in redis.scan_iter("reflexq.*", _type="list"))
+        wait_for("the first tasks to end", has_run_enough)
+    return max(lengths), statistics.median(times)
 
 
 def measure(source: str, count: int, checks: str) -> bool:
-    with scratch_folder() as folder, Cluster(folder) as cluster:
+    with scratch_folder() as folder, ScriptedEndpoint("100") as model, Cluster(folder) as cluster:
         file = folder / "tasks.jsonl" if source == "file" else None
         if file:
             with file.open("w") as lines:
                 lines.writelines(f"{json.dumps(task)}\n" for task in tasks(count, checks))
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-            found = fresh.submit(submit, cluster.redis_url, file, count, checks).result()
-        messages = queued(cluster.redis_url)
+            found = fresh.submit(submit, cluster.redis_url, model.url, file, count, checks).result()
+        messages, status_ms = watch(cluster, count)
     rate = count / found.seconds
     print(
         f"{count:,} tasks from a {source}: {rate:,.0f} a second ({count / found.cpu_seconds:,.0f} "
-        f"by CPU time), client {found.megabytes:.0f} MB, {messages} messages queued, "
-        f"status in {found.status_ms:.1f} ms"
+        f"by CPU time), client {found.megabytes:.0f} MB, at most {messages} messages queued, "
+        f"status in {status_ms:.1f} ms"
     )
     is_lean = found.megabytes < MOST_MEGABYTES and messages <= CONCURRENCY
-    return is_lean and rate >= LEAST_RATE and found.status_ms < MOST_STATUS_MS
+    return is_lean and rate >= LEAST_RATE and status_ms < MOST_STATUS_MS
 
 
 def main() -> None:

@@ -15,6 +15,7 @@ from reflexq.workers.connection import flattened, run_script
 
 Part = Literal["tasks", "ids", "files", "outcomes", "texts", "marks"]
 
+# Lua can unpack 8,000 values.
 _MOST_FIELDS, _MOST_CHARS = 2000, 4 * 2**20
 # What a client that died while staging leaves behind clears itself.
 _STAGING_SECONDS = 600
@@ -25,14 +26,14 @@ class Staging:
         self._redis: Any = redis
         self._name = f"reflexq:staging:{secrets.token_hex(8)}"
         self._sizes: Counter[Part] = Counter()
-        self._unsent: defaultdict[Part, dict[str | int, str | int]] = defaultdict(dict)
+        self._unsent: defaultdict[Part, list[str]] = defaultdict(list)
         self._fields = self._chars = 0
 
     def put(self, part: Part, field: str | int, value: str | int) -> None:
-        self._unsent[part][field] = value
-        self._sizes[part] += 1
+        text = str(value)
+        self._unsent[part] += (str(field), text)
         self._fields += 1
-        self._chars += len(str(value))
+        self._chars += len(text)
         if self._fields >= _MOST_FIELDS or self._chars >= _MOST_CHARS:
             self._send()
 
@@ -53,14 +54,12 @@ class Staging:
             self._redis.unlink(self._name, *(f"{self._name}:{part}" for part in self._sizes))
 
     def _send(self) -> None:
-        with self._redis.pipeline() as pipeline:
-            for part, mapping in self._unsent.items():
-                pipeline.hset(f"{self._name}:{part}", mapping=mapping)
-            for part in self._sizes:
-                pipeline.expire(f"{self._name}:{part}", _STAGING_SECONDS)
-            try:
-                pipeline.execute()
-            except OutOfMemoryError:
-                raise InputError("Redis is full. Make room with `reflexq clean`.") from None
-        self._unsent.clear()
+        self._sizes.update({part: len(entries) // 2 for part, entries in self._unsent.items()})
+        parts = json.dumps(self._unsent, ensure_ascii=False)
+        try:
+            run_script(self._redis, "stage", self._name, _STAGING_SECONDS, parts)
+        except OutOfMemoryError:
+            raise InputError("Redis is full. Make room with `reflexq clean`.") from None
+        for entries in self._unsent.values():
+            entries.clear()
         self._fields = self._chars = 0

@@ -17,7 +17,8 @@ from reflexq.pipelines.tools import parse_tools, tools_attachments, tools_run_co
 from reflexq.pipelines.validation import storable_valid, validate
 
 _DEFAULTS = [
-    (name, field.get_default(call_default_factory=True)) for name, field in Task.model_fields.items()
+    (name, field.get_default(call_default_factory=True))
+    for name, field in Task.model_fields.items()
 ]
 _MOST_REMEMBERED_CHARS = 4 * 2**20
 _NO_CHECK = 'there is no check. Add "check" or "expected", or give the batch one with --check.'

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from itertools import starmap
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
@@ -13,6 +14,8 @@ from reflexq.reading.rows import Row
 
 # Files that were joined end to end have a byte-order mark in the middle.
 SPACE = " \t\n\ufeff\x1a"
+
+_ONE_A_LINE = "Each line must be one whole JSON object."
 
 
 def _no_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
@@ -57,24 +60,24 @@ class Line(NamedTuple):
     text: str
 
     def parse(self) -> Any:
-        return parse_json(self.text, "Each line must be one whole JSON object.")
+        return parse_json(self.text, _ONE_A_LINE)
 
 
 def line_rows(texts: Iterable[str], name: str) -> Iterator[Row]:
-    for line in _filled(lines_of(texts, name), name):
+    for place, text in _filled(lines_of(texts, name), name):
         try:
-            yield Row(line.place, line.parse())
+            yield Row(place, parse_json(text, _ONE_A_LINE))
         except InputError as error:
-            yield Row(line.place, None, str(error))
+            yield Row(place, None, str(error))
 
 
 def read_own_lines(path: Path) -> Iterator[Line]:
     """For a file that we wrote, which must come back however large it is."""
     texts = decoded(blocks_of(path, bounded=False), str(path), "utf-8")
-    return _filled(lines_of(texts, str(path), bounded=False), str(path))
+    return starmap(Line, _filled(lines_of(texts, str(path), bounded=False), str(path)))
 
 
-def _filled(lines: Iterable[str], name: str) -> Iterator[Line]:
+def _filled(lines: Iterable[str], name: str) -> Iterator[tuple[str, str]]:
     for number, line in enumerate(lines, 1):
         if line and (text := line.rstrip().rstrip(SPACE)):
-            yield Line(f"{name}, line {number}", text.lstrip("\ufeff"))
+            yield f"{name}, line {number}", text.lstrip("\ufeff")
