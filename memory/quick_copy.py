@@ -58,7 +58,8 @@ def _export_once(source: Path, target: Path) -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not target.is_dir():
             print("Making a quicker copy of the embedder, once.", file=sys.stderr)
-            command = [sys.executable, "-P", "-m", "reflexq.memory.quick_export", source, target]
+            command = [sys.executable, "-P", "-m", "reflexq.memory.quick_export"]
+            command += [str(source), str(target)]
             with target.with_suffix(".log").open("w") as log:
                 subprocess.run(command, stdout=log, stderr=log, pass_fds=[lock.fileno()])
 

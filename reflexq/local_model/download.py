@@ -1,11 +1,11 @@
 """Fetches from the model hub only the files that conversion reads."""
 
-import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+from fnmatch import fnmatch
 from pathlib import Path
 
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download, model_info
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
@@ -30,21 +30,34 @@ _WEIGHTS = ["model*.safetensors"]
 def download_description(name: str) -> Path:
     """The small files, which tell whether the weights are worth fetching."""
     with _explained(name), disable_progress_bars():
-        return Path(snapshot_download(name, allow_patterns=_DESCRIPTION))
+        folder = Path(hf_hub_download(name, "config.json")).parent
+        for file in _missing(name, folder, _DESCRIPTION):
+            hf_hub_download(name, file, revision=folder.name)
+        return folder
 
 
 def download_weights(name: str, description: Path) -> None:
     """Puts the weights beside the description, from the same commit."""
     commit = description.name
     with _explained(name):
-        with disable_progress_bars():
-            files = snapshot_download(name, revision=commit, allow_patterns=_WEIGHTS, dry_run=True)
-        if missing := [file for file in files if file.will_download]:
-            megabytes = sum(file.file_size or 0 for file in missing) / 1e6
+        if files := _missing(name, description, _WEIGHTS):
+            sizes = (hf_hub_download(name, one, revision=commit, dry_run=True) for one in files)
+            megabytes = sum(size.file_size or 0 for size in sizes) / 1e6
             say(f"Downloading {name} ({megabytes:,.0f} MB) from the Hugging Face hub.")
-            snapshot_download(name, revision=commit, allow_patterns=_WEIGHTS)
-            # The hub client leaves its progress bars open, and they would garble the next line.
-            gc.collect()
+        for file in files:
+            hf_hub_download(name, file, revision=commit)
+
+
+def _missing(name: str, folder: Path, patterns: list[str]) -> list[str]:
+    """By the model's own list. `snapshot_download` needs one that some mirrors do not serve."""
+    try:
+        listed = [file.rfilename for file in model_info(name, revision=folder.name).siblings or ()]
+    except Exception:
+        if any(folder.glob(_WEIGHTS[0])):  # With no network, what was fetched before will do.
+            return []
+        raise
+    wanted = (file for file in listed if any(fnmatch(file, pattern) for pattern in patterns))
+    return [file for file in wanted if not (folder / file).exists()]
 
 
 @contextmanager
