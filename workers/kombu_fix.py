@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cache, partialmethod
 from typing import Any
 
-from kombu import Connection
+from kombu.connection import Connection
 from kombu.transport import virtual
 from kombu.transport.redis import Channel
 from redis import OutOfMemoryError, RedisError

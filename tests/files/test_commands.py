@@ -53,7 +53,8 @@ def test_a_cell_that_a_spreadsheet_would_run_stays_text(tmp_path, text):
 
 def test_a_table_has_every_rows_metadata_and_none_of_it_hides_a_result(tmp_path):
     results = [result("多\n少", {"a": [1]}), result(status="mine", late=1)]
-    assert write_results(path := tmp_path / "out.TSV", results) == 2
+    path = tmp_path / "out.TSV"
+    assert write_results(path, results) == 2
     first, second = table(path, delimiter="\t")
     assert (first["answer"], first["value"], first["late"]) == ("多\n少", '{"a": [1]}', "")
     assert (second["status"], second["metadata.status"]) == ("pending", "mine")
