@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint reference
 
 install: $(INSTALLED)
 
@@ -18,6 +18,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: $(INSTALLED)
+	$(BIN)/python docs/make_reference.py > docs/reference.md
 
 # torch is pinned here to the release that is tested. The package itself accepts any.
 $(INSTALLED): pyproject.toml

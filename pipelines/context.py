@@ -14,9 +14,10 @@ from reflexq.pipelines.calls import ATTEMPTS, Journal, NoJournal, Send, attempts
 from reflexq.pipelines.deadlines import Release, within
 from reflexq.pipelines.errors import TaskFault
 from reflexq.pipelines.images import load_image, with_images
+from reflexq.pipelines.names import Role
 from reflexq.pipelines.options import ModelRole, Options
 from reflexq.pipelines.prompts import Message
-from reflexq.pipelines.records import Example, Reply, Role, Run, Trial
+from reflexq.pipelines.records import Example, Reply, Run, Trial
 from reflexq.pipelines.shedding import Shed
 from reflexq.pipelines.task import Task
 from reflexq.pipelines.validation import storable

@@ -1,8 +1,11 @@
-"""The rule for names that users choose: batch ids and namespaces."""
+"""The names of the roles, and the rules for those that users choose."""
 
 import re
+from typing import Literal
 
 from reflexq.pipelines.errors import InputError
+
+Role = Literal["actor", "evaluator", "reflector"]
 
 _NAME = re.compile(r"\w[\w.@/+=-]{0,127}")
 

@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
+from reflexq.pipelines.names import Role
 from reflexq.pipelines.tables import html_table
 from reflexq.pipelines.text import strip_reasoning
 
@@ -22,7 +23,6 @@ StopReason = Literal[
     "error",
     "cancelled",
 ]
-Role = Literal["actor", "evaluator", "reflector"]
 Access = Literal["shared", "read_only", "private"]
 Halt = Literal["max_steps", "circling", "budget"]
 WeakReason = Literal["no_tests", "self_written_tests", "critic", "timeout"]

@@ -7,7 +7,8 @@ from typing import Any, Self, get_args
 
 from pydantic import JsonValue
 
-from reflexq.pipelines.records import Access, Entry, Role, Version
+from reflexq.pipelines.names import Role
+from reflexq.pipelines.records import Access, Entry, Version
 from reflexq.pipelines.validation import storable
 
 MAX_VALUE_BYTES = 2**20

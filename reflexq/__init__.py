@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from reflexq.namespace import Memory
     from reflexq.pipelines.context import Context
     from reflexq.pipelines.errors import InputError, ReflexqError, Unavailable
+    from reflexq.pipelines.events import Event
     from reflexq.pipelines.extending import check, loader, sink, source, strategy, tool
     from reflexq.pipelines.records import Result, Trial, Usage
     from reflexq.pipelines.strategies import Strategy
@@ -28,6 +29,7 @@ __all__ = [
     "BatchStatus",
     "Client",
     "Context",
+    "Event",
     "Firing",
     "InputError",
     "Lesson",
@@ -56,6 +58,7 @@ _HOMES = (
     "pipelines.errors",
     "pipelines.task",
     "pipelines.records",
+    "pipelines.events",
     "pipelines.context",
     "pipelines.extending",
     "memory.withholding",

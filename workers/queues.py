@@ -1,11 +1,12 @@
 """Which queues each role's workers serve, and how to tell that a role has a live worker."""
 
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, get_args
+
+from reflexq.pipelines.names import Role
 
 if TYPE_CHECKING:
     from redis import Redis
 
-Role = Literal["actor", "evaluator", "reflector"]
 ROLES: tuple[Role, ...] = get_args(Role)
 
 # Indexing goes to the actors, since they have the embedder loaded for recall.

@@ -1,4 +1,4 @@
-"""What a process learns from its environment. docs/operations.md explains each variable."""
+"""What a process learns from its environment. docs/reference.md is made from it."""
 
 import hashlib
 import os
@@ -60,26 +60,43 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="REFLEXQ_", env_ignore_empty=True, frozen=True)
 
     home: Annotated[Path, AfterValidator(_absolute)] = Path("~/.reflexq")
+    """Data, logs and converted models."""
     redis_url: Annotated[str, _starting_with("redis://", "rediss://", "unix://")] | None = Field(
         default=None, repr=False
     )
+    """`redis://`, `rediss://` or `unix://`. Without it, the local stack is used."""
     chroma_url: Annotated[str, _starting_with("http://", "https://")] | None = None
+    """With a Redis of your own, actors need it for `--memory retrieved`."""
     config: Annotated[Path, AfterValidator(_absolute)] | None = None
+    """A file of [endpoints, prices and daily budgets](endpoints.md) for every batch."""
     embedder: Annotated[str, AfterValidator(_absolute_if_folder)] = DEFAULT_EMBEDDER
+    """A hub name or a folder. See [how to change it](memory.md#the-embedder)."""
     plugins: Annotated[list[str], NoDecode, BeforeValidator(_plugin_names)] = []
+    """[Your own components](extending.md), with commas between them."""
     allow_unsandboxed: bool = False
+    """Run generated code where there is no [isolation](sandbox.md)."""
     lease_seconds: Annotated[float, Field(ge=1)] = 15
+    """How long a dead worker's steps wait to be repeated."""
     flower_address: str = "127.0.0.1"
+    """Where Flower listens."""
     flower_port: Annotated[int, Field(ge=1, le=65535)] = 5555
+    """Its port."""
     flower_password: SecretStr | None = None
+    """For the user `reflexq`. Else one is made up, and kept in `REFLEXQ_HOME/flower-password`."""
     dashboard_address: str = "127.0.0.1"
+    """Where the [dashboard](dashboard.md#access) listens."""
     dashboard_port: Annotated[int, Field(ge=0, le=65535)] = 5556
+    """Its port. 0 picks a free one."""
     dashboard_token: Annotated[SecretStr, AfterValidator(_sendable)] | None = None
+    """16 characters or more. Else one is made up, and kept in `REFLEXQ_HOME/dashboard-token`."""
     dashboard_hosts: str = ""
+    """Further host names that it answers to, with commas between them."""
     api_key: Annotated[SecretStr, AfterValidator(_sendable)] | None = Field(
         default=None, validation_alias="OPENAI_API_KEY"
     )
+    """Sent only to [the URL that it is paired with](security.md#keys)."""
     base_url: BaseUrl | None = Field(default=None, validation_alias="OPENAI_BASE_URL")
+    """The default for `--base-url`."""
 
     @property
     def key(self) -> str | None:

@@ -20,8 +20,9 @@ from reflexq.pipelines.errors import (
 )
 from reflexq.pipelines.gate import Decision, default_decision
 from reflexq.pipelines.loop import Step, next_step
+from reflexq.pipelines.names import Role
 from reflexq.pipelines.prompts import Message
-from reflexq.pipelines.records import Reply, Role, Run
+from reflexq.pipelines.records import Reply, Run
 from reflexq.pipelines.sent import packed
 from reflexq.pipelines.shedding import Shed
 from reflexq.workers.blame import complete_or_blame

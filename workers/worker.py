@@ -16,10 +16,11 @@ from redis import OutOfMemoryError
 
 from reflexq.memory.index import Index
 from reflexq.pipelines.errors import Unavailable
+from reflexq.pipelines.names import Role
 from reflexq.pipelines.plugins import load_plugins
 from reflexq.workers.app import app, events, publish, settings, steps
 from reflexq.workers.logs import log_as_json
-from reflexq.workers.queues import JOBS, SLOTS, Role, announce, queue_of
+from reflexq.workers.queues import JOBS, SLOTS, announce, queue_of
 
 log = logging.getLogger(__name__)
 

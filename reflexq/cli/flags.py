@@ -41,7 +41,7 @@ class PaceFlags:
         int | None, _limit("N", "Most model calls in flight for the batch. Default: 8.")
     ] = None
     max_in_flight: Annotated[
-        int | None, _limit("N", "Likewise at the endpoint, for all batches.")
+        int | None, _limit("N", "Most calls in flight at the endpoint, for all batches.")
     ] = None
     requests_per_minute: Annotated[int | None, _limit("N", "At the endpoint, for all batches.")] = (
         None

@@ -1,0 +1,71 @@
+"""The README's and the tutorial's blocks run as written, with a script for the local model."""
+
+import csv
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from reflexq.testing import ScriptedEndpoint
+from tests.support import ROOT, read_rows
+
+BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+RUNNERS = {"sh": ["bash", "-euc"], "python": [sys.executable, "-c"]}
+LESSON = "Always give order_food a list."
+
+
+@pytest.fixture
+def follow(stack, tmp_path, monkeypatch):
+    """Saves a page's files and runs its code, in order. Gives what each block printed."""
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+
+    def run(language, code):
+        command = [*RUNNERS[language], code]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, code + done.stdout + done.stderr
+        return done.stdout
+
+    def follow(page, script):
+        printed = []
+        with ScriptedEndpoint(script) as endpoint:
+            monkeypatch.setenv("OPENAI_BASE_URL", endpoint.url)
+            for language, title, text in BLOCK.findall((ROOT / page).read_text("utf-8")):
+                code = re.sub(r"\blocal\b", "scripted", text)
+                if title:
+                    (tmp_path / title).write_text(code, "utf-8")
+                elif not code.startswith("make "):  # That is how these tests were started.
+                    printed.append(run(language, code))
+        return printed
+
+    return follow
+
+
+def test_the_readme_works_as_written(follow, tmp_path):
+    def script(request):
+        asked = request.messages[-1]["content"]
+        return "def add(a, b): return a + b" if "add(a, b)" in asked else "51"
+
+    _, from_python = follow("README.md", script)
+    assert [row["status"] for row in read_rows(tmp_path / "results.jsonl")] == ["passed"] * 2
+    assert from_python == "1 passed 51\n"
+
+
+def test_the_tutorial_works_as_written(follow, tmp_path):
+    def script(request):
+        if "Lesson:" in request.text:
+            return f"Reflection: I gave it text.\nLesson: {LESSON}"
+        item = re.findall(r'to order ("\w+")', request.text)[-1]
+        knows = LESSON in request.text or "order_food([" in request.text
+        return f"order_food([{item}])" if knows else f"order_food({item})"
+
+    _, learnt, _, from_python = follow("docs/tutorial.md", script)
+    with (tmp_path / "results.csv").open(encoding="utf-8-sig") as file:
+        rows = [(row["id"], row["item"], row["status"]) for row in csv.DictReader(file)]
+    assert rows[::5] == [("001", "pizza", "passed"), ("006", "curry", "passed")]
+    assert LESSON in learnt
+    assert "verified" in learnt
+    assert "orders-1" in (tmp_path / "report.html").read_text("utf-8")
+    assert from_python == 'passed in trial 1: order_food(["tacos"])\n'
