@@ -11,15 +11,18 @@ from reflexq.memory.chroma import Chroma
 from reflexq.memory.embedder import Embedder, prepare_embedder
 from reflexq.memory.index import Index
 from reflexq.pipelines.context import Host
+from reflexq.pipelines.endpoint import Endpoint
 from reflexq.pipelines.errors import InputError, ReflexqError
 from reflexq.pipelines.options import Options, is_local
 from reflexq.pipelines.plugins import load_plugins
 from reflexq.pipelines.sandbox import isolation
 from reflexq.stack.hold import Hold
 from reflexq.stack.processes import local_source
+from reflexq.workers.calling import call_alone
 from reflexq.workers.config import own_keys
 from reflexq.workers.connection import connect
 from reflexq.workers.ledger import Ledger
+from reflexq.workers.pairing import endpoint_at
 from reflexq.workers.queues import ROLES
 from reflexq.workers.settings import OPENAI_URL, Settings
 
@@ -96,10 +99,6 @@ class Backend:
 
     def reflector(self, options: Options) -> Host:
         """For single calls from this process, outside any batch."""
-        # The SDK takes half a second to import.
-        from reflexq.pipelines.endpoint import Endpoint
-        from reflexq.workers.calling import call_alone
-        from reflexq.workers.pairing import endpoint_at
 
         def find(model: str) -> Endpoint:
             if is_local(model):

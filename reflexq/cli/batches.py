@@ -25,7 +25,7 @@ _LISTED = 50
 
 
 def status(
-    batch_id: Annotated[str | None, typer.Argument(metavar="[BATCH]")] = None,
+    batch_id: Annotated[str | None, typer.Argument(metavar="[BATCH]", help="Its id.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Show how a batch is going or, given none, list the latest."""

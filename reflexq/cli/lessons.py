@@ -40,7 +40,7 @@ def list_(
 @app.command()
 def search(
     text: Annotated[str, typer.Argument(help="A task, or a failure's feedback.")],
-    limit: Annotated[int, typer.Option(min=1, max=100, metavar="N")] = 10,
+    limit: Annotated[int, typer.Option(min=1, max=100, metavar="N", help="The most to list.")] = 10,
     namespace: Namespace = "default",
     examples: Examples = False,
     as_json: JsonFlag = False,
@@ -135,7 +135,7 @@ def reindex(namespace: Namespace = "default") -> None:
 
 @app.command()
 def capacity(
-    most: Annotated[int | None, typer.Argument(min=1, metavar="[N]")] = None,
+    most: Annotated[int | None, typer.Argument(min=1, metavar="[N]", help="The new cap.")] = None,
     namespace: Namespace = "default",
 ) -> None:
     """Print or set how many lessons and examples are kept. The least useful go first."""

@@ -8,7 +8,9 @@ from reflexq.pipelines.context import Host
 from reflexq.pipelines.options import Options
 from reflexq.schedules.definition import Definition
 from reflexq.stack.hold import Hold
+from reflexq.workers.calling import call_alone
 from reflexq.workers.config import shared_options
+from reflexq.workers.pairing import endpoint_for
 from reflexq.workers.settings import Settings
 
 
@@ -42,10 +44,6 @@ class BeatBackend(Backend):
 
     def reflector(self, options: Options) -> Host:
         """Finds its key as a worker does, for the same reason."""
-        # The SDK takes half a second to import.
-        from reflexq.workers.calling import call_alone
-        from reflexq.workers.pairing import endpoint_for
-
         find = partial(endpoint_for, self.settings, "", options)
         return Host(send=partial(call_alone, self.redis, options, find))
 
