@@ -73,7 +73,7 @@ def _describe(fault: ErrorDetails, known: Iterable[str], noun: str) -> str:
         return f'unknown {noun} "{name}".{did_you_mean(name, known)}'
     if fault["type"] == "missing":
         return f'{noun} "{name}" is missing.'
-    if fault["type"] == "recursion_loop":
+    if fault["type"] == "recursion_loop" or fault["msg"].startswith("Recursion error"):
         return f'{noun} "{fault["loc"][0]}": {TOO_DEEP}'
     subject = f'{noun} "{name}": ' if name else ""
     if fault["type"] == "value_error":

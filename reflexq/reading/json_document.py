@@ -121,7 +121,9 @@ def _first_object(cursor: _Cursor, wanted: Wanted) -> Iterator[Row]:
     place, members, size = cursor.place, list[str](), 0
     holder = column = None
     for key in _keys(cursor):
-        if plain_name(key) in wanted.known - _ABOUT_THE_FILE:
+        # "test" is one of HumanEval's columns, and also what a second list of rows is often called.
+        is_rival = holder and cursor.is_at(_LIST_OF_OBJECTS)
+        if plain_name(key) in wanted.known - _ABOUT_THE_FILE and not is_rival:
             column = key
         elif not column and cursor.is_at(_LIST_OF_OBJECTS):
             if holder:

@@ -129,7 +129,9 @@ def test_the_wheel_holds_every_source_file_and_template(tmp_path):
     source = tmp_path / "source"
     source.mkdir()
     folders = ["reflexq", "workers", "memory", "pipelines"]
-    subprocess.run(["cp", "-RP", *folders, "pyproject.toml", "README.md", source], cwd=ROOT)
+    subprocess.run(
+        ["cp", "-RP", *folders, "pyproject.toml", "README.md", "LICENSE", source], cwd=ROOT
+    )
     build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path]
     subprocess.run(build, cwd=source, check=True, capture_output=True)
 
