@@ -16,6 +16,11 @@ from reflexq.reading.rows import Row
 SPACE = " \t\n\ufeff\x1a"
 
 _ONE_A_LINE = "Each line must be one whole JSON object."
+_NOT_JSON = {
+    "`": "Remove the Markdown fence",
+    **dict.fromkeys("#/", "Remove the comment"),
+    **dict.fromkeys("'‘“”", 'Use " for the quote'),
+}
 
 
 def _no_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
@@ -52,7 +57,10 @@ def parse_json(text: str, advice: str = "") -> Any:
 
 
 def syntax_fault(error: json.JSONDecodeError, column: int) -> str:
-    return f"not valid JSON ({error.msg.removesuffix(' at')} at column {column})."
+    cause = error.msg.removesuffix(" at")
+    if cause.startswith(("Expecting value", "Expecting property")):
+        cause = _NOT_JSON.get(error.doc[error.pos : error.pos + 1], cause)
+    return f"not valid JSON ({cause} at column {column})."
 
 
 class Line(NamedTuple):

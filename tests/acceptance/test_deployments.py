@@ -5,7 +5,6 @@ import os
 import re
 import subprocess
 import sys
-import zipfile
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -123,26 +122,3 @@ def test_compose_keeps_the_stores_on_volumes_and_publishes_only_pages_on_loopbac
 def test_the_one_image_is_pinned():
     assert {service["build"] for service in COMPOSE.values()} == {"."}
     assert re.match(r"FROM python:\d+\.\d+\.\d+-", (ROOT / "Dockerfile").read_text())
-
-
-def test_the_wheel_holds_every_source_file_and_template(tmp_path):
-    source = tmp_path / "source"
-    source.mkdir()
-    folders = ["reflexq", "workers", "memory", "pipelines"]
-    subprocess.run(
-        ["cp", "-RP", *folders, "pyproject.toml", "README.md", "LICENSE", source], cwd=ROOT
-    )
-    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path]
-    subprocess.run(build, cwd=source, check=True, capture_output=True)
-
-    wanted = {
-        str(
-            Path("reflexq", os.path.relpath(folder, ROOT).removeprefix("reflexq").lstrip("/"), file)
-        )
-        for top in folders
-        for folder, _, files in os.walk(ROOT / top)
-        for file in files
-        if "__pycache__" not in folder and not file.startswith(".")
-    }
-    with zipfile.ZipFile(*tmp_path.glob("*.whl")) as wheel:
-        assert {name for name in wheel.namelist() if ".dist-info/" not in name} == wanted

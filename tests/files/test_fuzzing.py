@@ -10,19 +10,26 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reflexq import InputError
+from reflexq.cli.config_file import read_config
 from reflexq.pipelines.checks.fences import fences
 from reflexq.pipelines.checks.json_answer import NoJson, extract_json
 from reflexq.pipelines.checks.judge_reply import read_judgement
 from reflexq.pipelines.checks.python_answer import extract_code
 from reflexq.pipelines.checks.sql_text import comparisons, extract_query, is_ordered
 from reflexq.pipelines.checks.stated_answer import opening_sentence, stated_answer
+from reflexq.pipelines.endpoint import Endpoint
+from reflexq.pipelines.errors import ReflexqError
+from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Reply
 from reflexq.pipelines.reflection import MAX_LESSON_CHARACTERS, MAX_LESSONS, read_reflection
 from reflexq.pipelines.tools.protocols import TextProtocol
 from reflexq.pipelines.tools.use import TOOLS
+from reflexq.reading.options import ReadingOptions
+from tests.checks.judging import judge
 from tests.files.support import FORMATS, read
 from tests.files.test_formats import ROWS
 from tests.files.test_layouts import GSM8K, HUMANEVAL, MBPP, request
+from tests.unit.raw_endpoint import REQUEST, completion, http, serving
 
 searching = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", "40")))
 
@@ -43,6 +50,20 @@ PIECES = [
     *('{"score": ', '"passed": true', '{"lessons": ["', '"feedback": "', '{"code": "', "8", "A) "),
     *("Action: ", "python", "Input: ", "Observation:", "finish[", "SELECT ", " FROM t", "WITH "),
     *("ORDER BY", " IN ", "def f(x):", "return x", "class ", "import ", "lambda ", "@", "f(1)"),
+    *(
+        "1/0",
+        "\\frac{1}{",
+        "e9",
+        "$",
+        "%",
+        "1,000",
+        "万",
+        "一百",
+        "twenty ",
+        " million",
+        " or ",
+        "not ",
+    ),
 ]
 replies = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=30).map("".join)
 values = st.recursive(
@@ -98,7 +119,55 @@ def query(reply):
     stores([extract_query(reply), is_ordered(reply), list(comparisons(reply))])
 
 
-PARSERS = [reflection, move, judgement, json_value, fences, stated, code, query]
+def matched(reply):
+    for mode in ("normalized", "number", "contains", "f1"):
+        assert 0 <= judge({"type": "match", "answer": "8", "mode": mode}, reply).score <= 1
+
+
+def damaged(whole):
+    """`whole`, with a few bytes cut or added in a few places."""
+    patch = st.binary(max_size=3) | st.sampled_from(PIECES).map(str.encode)
+    edit = st.tuples(st.integers(0, len(whole)), st.integers(0, 3), patch)
+
+    def edited(edits):
+        content = whole
+        for at, cut, added in edits:
+            content = content[:at] + added + content[at + cut :]
+        return content
+
+    return st.lists(edit, max_size=4).map(edited)
+
+
+@st.composite
+def altered(draw, document):
+    """`document`, with any value in place of one of its parts."""
+    if not isinstance(document, dict | list) or not document or draw(st.integers(0, 5)) == 5:
+        return draw(values | st.just("\ud83d"))
+    copy = document.copy()
+    key = draw(st.sampled_from(list(copy) if isinstance(copy, dict) else range(len(copy))))
+    copy[key] = draw(altered(copy[key]))
+    return copy
+
+
+PARSERS = [reflection, move, judgement, json_value, fences, stated, code, query, matched]
+COMPLETION = completion(
+    [{"type": "text", "text": "ok"}],
+    usage={"prompt_tokens": 1, "prompt_tokens_details": {"cached_tokens": 1}},
+    tool_calls=[{"id": "c", "function": {"name": "f", "arguments": "{}"}}],
+    reasoning="So.",
+    refusal=None,
+)
+ERROR = {"error": {"message": "No.", "code": 429, "param": "seed", "metadata": {"raw": "No."}}}
+CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n0\r\n\r\n"
+RESPONSES = [
+    http(200, COMPLETION),
+    http(
+        200, gzip.compress(json.dumps(COMPLETION).encode(), mtime=0), {"Content-Encoding": "gzip"}
+    ),
+    http(200, b'data: {"choices": []}\n\ndata: [DONE]\n\n', {"Content-Type": "text/event-stream"}),
+    http(429, ERROR, {"Retry-After": "Wed, 21 Oct 2015 07:28:00 GMT"}),
+    CHUNKED,
+]
 
 
 @searching
@@ -110,20 +179,12 @@ def test_no_reply_breaks_a_parser_or_gives_what_cannot_be_stored(reply):
 
 @pytest.mark.parametrize("kind", FORMATS)
 def test_a_damaged_file_is_read_or_refused_and_never_crashes(saved, kind):
-    whole = FORMATS[kind](ROWS)
-    patch = st.binary(max_size=3) | st.sampled_from(PIECES).map(str.encode)
-
     @searching
-    @given(
-        st.lists(st.tuples(st.integers(0, len(whole)), st.integers(0, 3), patch), max_size=4),
-        st.booleans(),
-    )
-    def survives(edits, is_packed):
-        content = whole
-        for at, cut, added in edits:
-            content = content[:at] + added + content[at + cut :]
+    @given(damaged(FORMATS[kind](ROWS)), st.booleans())
+    def survives(content, is_packed):
+        path = saved(gzip.compress(content) if is_packed else content, f"t.{kind}")
         with suppress(InputError):
-            read(saved(gzip.compress(content) if is_packed else content, f"t.{kind}"))
+            assert all(task["prompt"] and task["check"] for task in read(path))
 
     survives()
 
@@ -133,7 +194,8 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes(saved, kind):
 def test_any_value_in_a_known_layout_is_read_or_refused(row, data):
     column = data.draw(st.sampled_from([*row, "metadata", "check.type", "", "."]))
     with suppress(InputError):
-        read([row | {column: data.draw(values)}], check={"type": "rubric"})
+        [task] = read([row | {column: data.draw(values)}], check={"type": "rubric"})
+        assert task["prompt"]
 
 
 @pytest.mark.parametrize("kind", ["jsonl", "json", "csv", "tsv"])
@@ -144,3 +206,44 @@ def test_any_value_in_a_known_layout_is_read_or_refused(row, data):
 def test_any_text_comes_back_as_it_was_saved(saved, kind, texts):
     rows = [{"prompt": text, "expected": "1"} for text in texts]
     assert [task["prompt"] for task in read(saved(FORMATS[kind](rows), f"t.{kind}"))] == texts
+
+
+@pytest.mark.parametrize(
+    "responses",
+    [
+        st.sampled_from(RESPONSES).flatmap(damaged),
+        st.builds(http, st.just(200), altered(COMPLETION)),
+        st.builds(http, st.sampled_from([200, 400, 429, 500]), altered(ERROR)),
+    ],
+    ids=["bytes", "completion", "error"],
+)
+def test_any_response_gives_a_reply_or_an_error_of_ours_that_can_be_stored(responses):
+    with serving(hangs_up=True) as server:
+
+        @searching
+        @given(responses)
+        def survives(response):
+            server.reply = response
+            try:
+                outcome = Endpoint(server.url).complete(REQUEST, timeout=10).model_dump()
+            except ReflexqError as error:
+                outcome = str(error)
+            assert outcome
+            stores(outcome)
+
+        survives()
+
+
+@searching
+@given(
+    st.sampled_from([*Options.model_fields, *ReadingOptions.model_fields]),
+    st.sampled_from(["1", "-1", "nan", "true", '""', '"a"', '"\\u0000"', "1979-05-27", "[]", "{}"]),
+    st.sampled_from(["%s", "[%s]", "{ type = %s }", "{ a = { url = %s } }", "[{ type = %s }]"]),
+)
+def test_any_value_in_a_config_file_is_read_or_refused_by_its_line(saved, key, value, form):
+    path = saved(f"# Mine\n{key} = {form % value}\n", "reflexq.toml")
+    try:
+        outcome = list(read_config(path))
+    except InputError as error:
+        outcome = str(error).partition(": ")[0]
+    assert outcome in ([key], f"{path}, line 2")
