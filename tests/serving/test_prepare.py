@@ -48,6 +48,8 @@ def empty_hub(monkeypatch, tmp_path):
         def do_GET(self):
             self.send_error(404)
 
+        do_HEAD = do_GET
+
     with HTTPServer(("127.0.0.1", 0), NotFound) as hub:
         threading.Thread(target=hub.serve_forever, args=(0.02,)).start()
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{hub.server_port}")
