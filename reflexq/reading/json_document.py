@@ -122,7 +122,7 @@ def _first_object(cursor: _Cursor, wanted: Wanted) -> Iterator[Row]:
     holder = column = None
     for key in _keys(cursor):
         # "test" is one of HumanEval's columns, and also what a second list of rows is often called.
-        is_rival = holder and cursor.is_at(_LIST_OF_OBJECTS)
+        is_rival: bool = bool(holder) and cursor.is_at(_LIST_OF_OBJECTS)
         if plain_name(key) in wanted.known - _ABOUT_THE_FILE and not is_rival:
             column = key
         elif not column and cursor.is_at(_LIST_OF_OBJECTS):
