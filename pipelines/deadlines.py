@@ -1,6 +1,7 @@
 """Calls code that is not ours, which may hang or be asynchronous."""
 
 import asyncio
+import inspect
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
@@ -40,4 +41,5 @@ def within(seconds: float, work: Callable[[], Value], release: Release | None = 
 
 def call_and_await(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
     result = function(*arguments, **keywords)
-    return asyncio.run(result) if asyncio.iscoroutine(result) else result
+    # Before Python 3.12, asyncio's own test takes a plain generator for a coroutine.
+    return asyncio.run(result) if inspect.iscoroutine(result) else result

@@ -159,6 +159,16 @@ def test_a_source_that_fails_is_tried_again_and_a_limit_leaves_rows_for_later(ri
     assert rig.ids() == [["t1", "t2"], ["t3"]]
 
 
+def test_a_source_may_be_a_plain_generator(rig, name):
+    @reflexq.source(name)
+    def rows():
+        yield from charges(2)
+
+    rig.create(source=name)
+    rig.tick(60)
+    assert rig.ids() == [["t1", "t2"]]
+
+
 def test_a_job_that_keeps_failing_is_given_up_and_its_rows_wait_for_the_next_slot(rig, tmp_path):
     rows = write_rows(tmp_path / "rows.jsonl", [])
     schedule = rig.create(watch=rows, every="1d")
