@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 from celery.beat import Scheduler, SchedulingError, Service
-from celery.signals import worker_ready
+from celery.signals import setup_logging, worker_ready
 from redis import RedisError
 
 from reflexq.pipelines.errors import ReflexqError
@@ -18,6 +18,7 @@ from reflexq.schedules.store import Store
 from reflexq.schedules.ticks import tick
 from reflexq.workers import kombu_fix
 from reflexq.workers.app import app, settings
+from reflexq.workers.logs import log_as_json
 from reflexq.workers.queues import queue_of
 
 log = logging.getLogger(__name__)
@@ -56,6 +57,8 @@ def run_beat() -> None:
     worker_ready.connect(
         lambda **_: threading.Thread(target=beat.start, daemon=True).start(), weak=False
     )
+    log_as_json()
+    setup_logging.connect(lambda **_: None, weak=False)
     worker = ["worker", "--pool=threads", "--concurrency=1", f"--queues={_TICK}"]
     name = f"--hostname=beat-{os.getpid()}@{socket.gethostname()}"
     quietly = ["--loglevel=WARNING", "--without-gossip", "--without-mingle"]

@@ -57,6 +57,8 @@ def serve_chroma(settings: Settings) -> None:
     if url.scheme != "http" or not url.hostname:
         raise InputError("Set REFLEXQ_CHROMA_URL to the http:// address to serve Chroma at.")
     folder = _claim_folder(settings, "chroma")
+    # By default it logs every request: some kilobytes for each trial.
+    os.environ.setdefault("RUST_LOG", "warn")
     address = ["--host", url.hostname, "--port", str(url.port or 80)]
     sys.argv = ["chroma", "run", "--path", str(folder), *address]
     entry_points(group="console_scripts")["chroma"].load()()
@@ -66,7 +68,7 @@ def serve_flower(settings: Settings) -> None:
     os.environ["FLOWER_BASIC_AUTH"] = f"{FLOWER_USER}:{flower_password(settings)}"
     address = [f"--address={settings.flower_address}", f"--port={settings.flower_port}"]
     celery = [sys.executable, "-P", "-m", "celery", "--app=reflexq.workers.app"]
-    # By default it hides `kwargs`, which holds the batch, the task and the trial.
+    # By default it hides `kwargs`, which holds the task, the trial and the batch.
     columns = "--tasks_columns=name,uuid,kwargs,state,result,exception,received,runtime,worker"
     os.execv(sys.executable, [*celery, "flower", *address, columns])
 

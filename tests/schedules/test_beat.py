@@ -64,6 +64,8 @@ def test_each_row_is_answered_once_through_two_beats_a_kill_and_a_redis_restart(
         assert [request.api_key for request in endpoint.requests] == ["sk-up"] * 3
         slots = [firing["slot"] for firing in shown["history"]]
         assert len(set(slots)) == len(slots)
+        logged = (fresh_home / "logs" / "beat.log").read_text().splitlines()
+        assert "beat: Starting..." in {json.loads(line)["message"] for line in logged}
         pids = up.hold.describe()["pids"].values()
     # Beat has not held the stack from within.
     eventually(lambda: not any(map(is_alive, pids)))

@@ -5,6 +5,7 @@ import threading
 from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import httpx2
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from prometheus_client.parser import text_string_to_metric_families
@@ -130,3 +131,10 @@ def test_the_metrics_add_up_over_all_workers():
         (("step_retries_total", "pushed_back"), 1),
         (("batches", "finished"), 1),
     }
+
+
+def test_chroma_logs_nothing_for_a_request_that_goes_well(fresh_home):
+    with closing(Backend(load_settings())) as backend:
+        collections = "api/v2/tenants/default_tenant/databases/default_database/collections"
+        httpx2.get(f"{backend.chroma_url()}/{collections}", trust_env=False).raise_for_status()
+    assert "HTTP request" not in (fresh_home / "logs" / "chroma.log").read_text()
