@@ -1,5 +1,6 @@
 """Commands that run the machinery, and check it."""
 
+import os
 import time
 from contextlib import suppress
 from enum import StrEnum
@@ -12,7 +13,7 @@ from reflexq.cli.connect import open_backend
 from reflexq.cli.dashboard import announce
 from reflexq.cli.terminal import Exit, JsonFlag, note, out, plain, print_json, say
 from reflexq.pipelines.errors import InputError
-from reflexq.workers.control import control_path
+from reflexq.workers.control import Control
 from reflexq.workers.queues import ROLES
 
 if TYPE_CHECKING:
@@ -80,15 +81,31 @@ def worker(
         typer.Option(min=1, metavar="N", help="Steps at once. Default: 256."),
     ] = None,
 ) -> None:
-    """Run one Celery worker on the Redis at REFLEXQ_REDIS_URL."""
+    """Run one Celery worker on the Redis at REFLEXQ_REDIS_URL, or beside `reflexq up`."""
     from reflexq.stack.services import prepare_home
-    from reflexq.workers.app import settings
+    from reflexq.workers.settings import load_settings
+
+    settings = load_settings()
+    prepare_home(settings)
+    if not settings.redis_url:
+        _join_local_stack(settings)
+    # Only now: the app reads its settings as it is imported.
     from reflexq.workers.worker import run_worker
 
-    prepare_home(settings)
-    if not settings.redis_url and not control_path(settings.sockets).exists():
-        raise InputError("Set REFLEXQ_REDIS_URL to the Redis to work from, or use `reflexq up`.")
     run_worker([one for one in ROLES if not role or one in role], concurrency)
+
+
+def _join_local_stack(settings: "Settings") -> None:
+    """Its Chroma is on a port of its own choosing, and holds its own embedder's vectors."""
+    try:
+        with Control(settings.sockets) as control:
+            stack = control.ask("describe")
+    except OSError:
+        raise InputError(
+            "Set REFLEXQ_REDIS_URL to the Redis to work from, or use `reflexq up`."
+        ) from None
+    os.environ["REFLEXQ_CHROMA_URL"] = stack["chroma_url"]
+    os.environ["REFLEXQ_EMBEDDER"] = stack["settings"]["embedder"]
 
 
 def serve(service: ServiceName) -> None:

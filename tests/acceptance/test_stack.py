@@ -4,14 +4,18 @@ import os
 import signal
 import stat
 import subprocess
+import sys
 import threading
 from contextlib import closing
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import psutil
 import pytest
 
 from reflexq import Client
 from reflexq.backend import Backend
+from reflexq.cli import operations
 from reflexq.testing import ScriptedEndpoint
 from reflexq.workers.control import Control
 from reflexq.workers.queues import ROLES
@@ -174,3 +178,15 @@ def test_a_client_outlives_its_supervisor_and_takes_up_only_what_it_waits_for(mo
         script.gate.set()
         assert wanted.wait().passed == 1
         assert (left.status().cause, len(endpoint.requests)) == ("stopped", 2 + 3)
+
+
+def test_a_worker_that_is_added_to_the_local_stack_finds_its_chroma(monkeypatch):
+    assert "use `reflexq up`" in reflexq("worker", expect=2).stderr
+    started_with = []
+    # A real actor would take many seconds to load its embedder.
+    worker = SimpleNamespace(run_worker=lambda *_: started_with.append(load_settings()))
+    monkeypatch.setitem(sys.modules, "reflexq.workers.worker", worker)
+    with closing(Backend(load_settings())) as backend, patch.dict(os.environ):
+        chroma_url = backend.hold.describe()["chroma_url"]
+        operations.worker()
+    assert [settings.chroma_url for settings in started_with] == [chroma_url]
