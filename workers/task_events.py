@@ -51,7 +51,8 @@ class StepEvents:
             return
         self._lease, self._began, request = lease, time.monotonic(), self._request
         batch, _, step = lease.address
-        ids = {"batch": batch, "task": _plain(lease.task.id or ""), "trial": step.trial}
+        # Flower's list cuts this short, and a batch's id is often the longest.
+        ids = {"task": _plain(lease.task.id or ""), "trial": step.trial, "batch": batch}
         chained = {"root_id": request.root_id, "parent_id": request.parent_id}
         self._events.send(
             "received", request, name=request.task, args="()", kwargs=repr(ids), **chained

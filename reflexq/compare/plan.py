@@ -15,6 +15,7 @@ from reflexq.reading.options import Reading, reading_of
 from reflexq.reading.tasks import Tasks
 from reflexq.workers.settings import Settings
 
+NAMESPACE_PREFIX = "compare/"
 MOST_TRIALS = 100
 
 _SET_BY_ARMS = ("strategy", "memory", "freeze_memory", "namespace", "preset", "gate")
@@ -43,7 +44,7 @@ class Plan:
 
     @property
     def namespace(self) -> str:
-        return f"compare/{self.id}"
+        return f"{NAMESPACE_PREFIX}{self.id}"
 
     @property
     def retries(self) -> bool:

@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import BaseModel
 from starlette.responses import Response
 
+from reflexq.compare.plan import NAMESPACE_PREFIX
 from reflexq.dashboard.rendering import link
 from reflexq.dashboard.visit import Page, Paged, Visit, redirect
 from reflexq.memory.keys import Shelf
@@ -101,10 +102,11 @@ def curate(visit: Visit) -> Response:
 
 
 def _likeliest(visit: Visit, known: list[str]) -> str:
-    """That of the latest batch, if it has learnt anything."""
+    """That of the latest batch, if it has learnt anything and was not part of a comparison."""
     ledger = visit.backend.ledger
     latest = [ledger.options(batch).namespace for batch in ledger.newest(1)]
-    return next((name for name in (*latest, "default", *known) if name in known), "default")
+    own = [name for name in known if not name.startswith(NAMESPACE_PREFIX)]
+    return next((name for name in (*latest, "default", *own) if name in own), "default")
 
 
 def _newest(store: LessonStore, shelf: Shelf, places: range) -> list[str]:

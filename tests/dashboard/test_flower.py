@@ -68,7 +68,7 @@ def test_flower_names_each_step_shows_failures_and_holds_no_prompt_or_key(flower
             ("reflector", "t1", 1, "SUCCESS"),
             ("actor", "t1", 2, "SUCCESS"),
         ]:
-            ids = repr({"batch": name, "task": task, "trial": trial})
+            ids = repr({"task": task, "trial": trial, "batch": name})
             row = rows.filter(has_text=f"reflexq.{role}").filter(has_text=ids)
             expect(row).to_contain_text(state)
 

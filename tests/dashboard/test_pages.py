@@ -95,7 +95,8 @@ def test_a_spent_budget_is_raised_from_the_page(http, client):
     with ScriptedEndpoint(cashier) as endpoint:
         batch = client.submit(charges(2), **calling(endpoint, max_batch_tokens=1))
         assert batch.wait().cause == "budget"
-        assert 'name="max_batch_tokens"' in http.get("/batch", params={"id": batch.id}).text
+        offer = f'name="max_batch_tokens" min="1" value="{2 * batch.status().usage.tokens}"'
+        assert offer in http.get("/batch", params={"id": batch.id}).text
         order = {"id": batch.id, "action": "resume"}
         assert http.post("/batch", data=order | {"max_batch_tokens": -1}).status_code == 400
         assert http.post("/batch", data=order | {"max_batch_tokens": 10**6}).status_code == 303
@@ -132,6 +133,13 @@ def test_lessons_are_ranked_by_their_effect_and_show_its_interval(http, client, 
     )
     assert re.search(r"Send cents.*\+70 points 95%: \+41 to \+86.*ISO.*Not measured", helpful)
     assert re.search("ISO.*900 uses.*Send cents.*40 uses", used)
+
+
+def test_the_lessons_page_does_not_open_on_a_comparisons_namespace(http, client, name):
+    settled(client, charges(1), memory="flat", namespace=f"compare/{name}")
+    page = http.get("/lessons").text
+    assert re.search(rf"<option ?>compare/{name}<", page)
+    assert "<option selected>compare/" not in page
 
 
 def test_a_schedule_is_listed_paused_and_fired(http, client, name):
