@@ -137,4 +137,4 @@ def test_chroma_logs_nothing_for_a_request_that_goes_well(fresh_home):
     with closing(Backend(load_settings())) as backend:
         collections = "api/v2/tenants/default_tenant/databases/default_database/collections"
         httpx2.get(f"{backend.chroma_url()}/{collections}", trust_env=False).raise_for_status()
-    assert "HTTP request" not in (fresh_home / "logs" / "chroma.log").read_text()
+    assert "INFO" not in (fresh_home / "logs" / "chroma.log").read_text()
