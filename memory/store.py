@@ -72,6 +72,11 @@ class LessonStore:
         stored = self.redis.hscan_iter(self.key(lesson), match="source:*", count=_PAGE)
         return [Source.model_validate_json(source) for _, source in sorted(dict(stored).items())]
 
+    def some_sources(self, lesson: str, most: int) -> list[Source]:
+        """A common lesson has as many sources as its batches had tasks."""
+        stored = self.redis.hscan_iter(self.key(lesson), match="source:*", count=32)
+        return [Source.model_validate_json(source) for _, source in islice(stored, most)]
+
     def came_from(self, lesson: str, task: str) -> bool:
         return bool(self.redis.hexists(self.key(lesson), f"source:{digest(task)}"))
 
@@ -79,6 +84,11 @@ class LessonStore:
         """The lessons most recently drawn, newest first."""
         entries = self.redis.zrevrange(f"{self.prefix}log:tasks", 0, count - 1)
         return list(self.get(map(lesson_of, entries)).values())
+
+    def ids_by_age(self, shelf: Shelf, places: range) -> list[str]:
+        """Place 0 is the youngest."""
+        key = f"{self.prefix}{shelf}"
+        return list(self.redis.zrevrange(key, places.start, places.stop - 1)) if places else []
 
     def sample(self, count: int, random: Random) -> list[Lesson]:
         size = self.size("lessons")
@@ -104,11 +114,14 @@ class LessonStore:
             (change.sadd if state == "pinned" else change.srem)(f"{self.prefix}pinned", lesson)
             change.execute()
 
+    def pinned(self) -> list[str]:
+        return sorted(self.redis.smembers(f"{self.prefix}pinned"))
+
     def pinned_entries(self) -> list[str]:
         """What the pinned lessons are found by, in the view `tasks`."""
         return [
             f"{lesson}:{field.removeprefix('source:')}"
-            for lesson in self.redis.smembers(f"{self.prefix}pinned")
+            for lesson in self.pinned()
             if self.redis.zscore(f"{self.prefix}lessons", lesson)
             for field, _ in islice(self.redis.hscan_iter(self.key(lesson), "source:*"), _PAGE)
         ]

@@ -1,7 +1,6 @@
 """A namespace's lessons: to browse, to search and to curate."""
 
 from collections.abc import Callable
-from itertools import islice
 from typing import Literal
 
 from pydantic import BaseModel
@@ -11,7 +10,7 @@ from reflexq.compare.plan import NAMESPACE_PREFIX
 from reflexq.dashboard.rendering import link
 from reflexq.dashboard.visit import Page, Paged, Visit, redirect
 from reflexq.memory.keys import Shelf
-from reflexq.memory.lesson import Lesson, Source, lesson_id
+from reflexq.memory.lesson import Lesson, lesson_id
 from reflexq.memory.store import LessonStore, namespaces
 from reflexq.namespace import Memory
 
@@ -56,14 +55,14 @@ def every_lesson(visit: Visit) -> Response:
     elif asked.view in ("newest", "examples"):
         shelf: Shelf = "examples" if asked.view == "examples" else "lessons"
         page = Page.of(asked.page, store.size(shelf), _SHOWN)
-        lessons = list(store.get(_newest(store, shelf, page.places)).values())
+        lessons = list(store.get(store.ids_by_age(shelf, page.places)).values())
     else:
         ranked = _ranked(store, asked.view)
         page = Page.of(asked.page, len(ranked), _SHOWN)
         lessons = ranked[page.slice]
     return visit.page(
         "lessons",
-        rows=[(lesson, _sources(store, lesson, 1)) for lesson in lessons],
+        rows=[(lesson, store.some_sources(lesson.id, 1)) for lesson in lessons],
         namespace=memory.namespace,
         namespaces=sorted({*known, memory.namespace}),
         size=store.size("lessons"),
@@ -77,7 +76,7 @@ def one_lesson(visit: Visit) -> Response:
     wanted = visit.asked(_Wanted)
     lesson = Memory(visit.backend, wanted.namespace).get(wanted.id)
     store = LessonStore(visit.backend.redis, wanted.namespace)
-    sources = _sources(store, lesson, _MOST_SOURCES + 1)
+    sources = store.some_sources(lesson.id, _MOST_SOURCES + 1)
     worded = {lesson_id(source.wording) for source in sources if source.wording}
     return visit.page(
         "lesson",
@@ -109,21 +108,9 @@ def _likeliest(visit: Visit, known: list[str]) -> str:
     return next((name for name in (*latest, "default", *own) if name in own), "default")
 
 
-def _newest(store: LessonStore, shelf: Shelf, places: range) -> list[str]:
-    key = f"{store.prefix}{shelf}"
-    return list(store.redis.zrevrange(key, places.start, places.stop - 1)) if places else []
-
-
 def _ranked(store: LessonStore, view: str) -> list[Lesson]:
-    pinned = sorted(store.redis.smembers(f"{store.prefix}pinned"))
-    newest = [] if view == "pinned" else _newest(store, "lessons", range(_MOST_RANKED))
-    lessons = store.get([*newest, *pinned]).values()
+    newest = [] if view == "pinned" else store.ids_by_age("lessons", range(_MOST_RANKED))
+    lessons = store.get([*newest, *store.pinned()]).values()
     if view in _ORDERS:
         return sorted(lessons, key=_ORDERS[view], reverse=True)
     return [lesson for lesson in lessons if lesson.state == view]
-
-
-def _sources(store: LessonStore, lesson: Lesson, most: int) -> list[Source]:
-    """A common lesson has as many sources as its batches had tasks."""
-    stored = store.redis.hscan_iter(store.key(lesson.id), match="source:*", count=32)
-    return [Source.model_validate_json(source) for _, source in islice(stored, most)]
