@@ -26,8 +26,10 @@ _WANTED_FILES: dict[str, Any] = {
 
 
 class Embedder:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, before_torch: Callable[[], None] = lambda: None) -> None:
+        """`before_torch` is called if the model has no quick copy."""
         self.name = name
+        self._before_torch = before_torch
         self._encode: Encode | None = None
         self._is_warm = False
         # One thread does it all: the tokenizer is not thread-safe, and torch keeps a pool for each.
@@ -72,8 +74,11 @@ class Embedder:
         if self._encode is None:
             folder = fetch_embedder(self.name)
             try:
-                copy = quick_copy_of(folder)
-                self._encode = QuickModel(copy).encode if copy else _in_torch(folder)
+                if copy := quick_copy_of(folder):
+                    self._encode = QuickModel(copy).encode
+                else:
+                    self._before_torch()
+                    self._encode = _in_torch(folder)
             except Exception as error:  # Loaders raise anything; the remedy is the same.
                 raise _unusable(self.name, error) from error
         return self._encode

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from redis import BlockingConnectionPool, Redis, RedisError
 from redis.backoff import ConstantBackoff
 from redis.commands.core import Script
+from redis.exceptions import NoScriptError
 from redis.retry import Retry
 
 from reflexq.pipelines.errors import ReflexqError, Unavailable
@@ -70,7 +71,12 @@ def flattened(fields: Mapping[str, str | int]) -> list[str | int]:
 
 
 def run_script(redis: Redis, name: str, *args: str | int) -> Any:
-    return _script(name)(args=args, client=redis)
+    script = _script(name)
+    try:
+        # Calling the script itself runs two import statements each time.
+        return redis.execute_command("EVALSHA", script.sha, 0, *args)  # type: ignore[no-untyped-call]
+    except NoScriptError:
+        return script(args=args, client=redis)
 
 
 @cache

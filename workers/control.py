@@ -16,6 +16,17 @@ def control_path(sockets: Path) -> Path:
     return sockets / "control.sock"
 
 
+def mark_pairing(sockets: Path) -> None:
+    """Tells workers, by the socket's own time, that the keys which they hold may be out of date."""
+    # Some file systems keep only whole seconds.
+    later = last_pairing(sockets) + 10**9
+    os.utime(control_path(sockets), ns=(later, later))
+
+
+def last_pairing(sockets: Path) -> int:
+    return control_path(sockets).stat().st_mtime_ns
+
+
 def require_private(folder: Path) -> None:
     """Keys pass through the sockets in this folder, so nobody else may own or enter it."""
     found = folder.lstat()

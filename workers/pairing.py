@@ -4,12 +4,15 @@ A batch names a URL but never holds a key. A key goes only to the URL that it wa
 by this worker's own environment or, on the local stack, by a client over the control socket.
 """
 
+from functools import lru_cache
+from pathlib import Path
+
 from reflexq.pipelines.endpoint import Endpoint
 from reflexq.pipelines.errors import Blocked, InputError, Unavailable
 from reflexq.pipelines.options import Options, is_local
 from reflexq.pipelines.routes import EndpointOptions
 from reflexq.workers.config import own_keys
-from reflexq.workers.control import Control, KeptControl
+from reflexq.workers.control import Control, KeptControl, last_pairing
 from reflexq.workers.settings import OPENAI_URL, Settings
 
 _PAIR_BY_CLIENT = (
@@ -55,9 +58,15 @@ def endpoint_at(
 
 def _paired_key(settings: Settings, batch: str, url: str) -> str | None:
     try:
-        key: str | None = _supervisor.ask(settings.sockets, "key", batch=batch, url=url)["key"]
+        return _key_as_of(last_pairing(settings.sockets), settings.sockets, batch, url)
     except OSError as error:
         raise Unavailable(f"The local stack is not answering: {error}") from error
+
+
+@lru_cache(maxsize=256)
+def _key_as_of(pairing: int, sockets: Path, batch: str, url: str) -> str | None:
+    """Asking before each call would line all of a worker's calls up behind the supervisor."""
+    key: str | None = _supervisor.ask(sockets, "key", batch=batch, url=url)["key"]
     return key
 
 

@@ -1,5 +1,6 @@
 """A step's dealings with the shared memory: what it is shown, and what it gives back."""
 
+import sys
 from random import Random
 from typing import Any
 
@@ -30,7 +31,7 @@ from reflexq.workers.status import RECALL_FIELDS
 class Sharing:
     def __init__(self, redis: Redis, settings: Settings) -> None:
         self._redis: Any = redis
-        self._embedder = Embedder(settings.embedder)
+        self._embedder = Embedder(settings.embedder, before_torch=_switch_threads_sooner)
         url = settings.chroma_url
         self._index = Index(Chroma(url), self._embedder) if url else None
 
@@ -129,6 +130,11 @@ class Sharing:
 
     def _store(self, lease: Lease) -> LessonStore:
         return LessonStore(self._redis, lease.options.namespace)
+
+
+def _switch_threads_sooner() -> None:
+    """torch gives up the interpreter at each operation, and would wait 5 ms to get it back."""
+    sys.setswitchinterval(0.0005)
 
 
 def _credited(lease: Lease, run: Run) -> Run:

@@ -1,5 +1,6 @@
 """One worker process: Celery's threads, and a keeper that renews leases and repairs."""
 
+import gc
 import itertools
 import logging
 import os
@@ -34,11 +35,12 @@ def run_worker(roles: Sequence[Role], slots: int | None) -> None:
     """Serve these roles' queues until SIGTERM, then finish the steps in hand."""
     # Idle threads of torch would spin, on cores that the steps need.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    # torch gives up the interpreter at each operation, and would wait 5 ms to get it back.
-    sys.setswitchinterval(0.0005)
     load_plugins(settings.plugins)
     Index.waits_for_restore = False
     _await_redis()
+    # A step's objects outlive a model call, so by default the collector walks them again and again.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
     keeper = Keeper(roles)
     worker_ready.connect(lambda **_: keeper.start(), weak=False)
     log_as_json()

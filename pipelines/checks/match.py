@@ -156,6 +156,8 @@ def _undecorated(reading: str) -> str:
 
 
 def _same(given: str, reference: str) -> bool:
+    if given == reference:
+        return True
     ours, theirs = lone_number(given), lone_number(reference)
     # With a leading zero it is a code, such as a postcode, and its digits matter.
     if ours and theirs and not _LEADING_ZERO.search(f"{given} {reference}"):

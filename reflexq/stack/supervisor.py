@@ -20,7 +20,7 @@ from typing import Any
 from reflexq.pipelines.errors import ReflexqError
 from reflexq.stack.holders import Holders
 from reflexq.stack.processes import Processes
-from reflexq.workers.control import control_path
+from reflexq.workers.control import control_path, mark_pairing
 from reflexq.workers.settings import Settings, load_settings
 
 _FIRST_HOLD_SECONDS = 10
@@ -33,6 +33,7 @@ class Supervisor:
         self._settings = settings
         self._processes = Processes(settings)
         self._keys: dict[tuple[str | None, str], str] = {}
+        self._pairing = threading.Lock()
         self._holders = Holders()
 
     def run(self) -> None:
@@ -99,7 +100,9 @@ class Supervisor:
             case {"operation": "model", "model": model}:
                 return self._processes.serve_model(model)
             case {"operation": "pair", "batch": batch, "url": url, "key": key}:
-                self._keys[batch, url] = key
+                with self._pairing:
+                    self._keys[batch, url] = key
+                    mark_pairing(self._settings.sockets)
             case {"operation": "key", "batch": batch, "url": url}:
                 return {"key": self._keys.get((batch, url)) or self._keys.get((None, url))}
             case _:
