@@ -24,8 +24,12 @@ class QuickModel:
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
+        # The fused form of that layer takes several times as long as its parts.
         self._session = onnxruntime.InferenceSession(
-            str(folder / MODEL), options, ["CPUExecutionProvider"]
+            str(folder / MODEL),
+            options,
+            ["CPUExecutionProvider"],
+            disabled_optimizers=["SkipLayerNormFusion"],
         )
         self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
         self._cores = ThreadPoolExecutor(os.cpu_count(), "embedding")

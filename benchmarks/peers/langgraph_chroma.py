@@ -43,6 +43,10 @@ class ChromaMemory:
             configuration={"hnsw": {"space": "cosine"}},
             embedding_function=None,
         )
+        # Chroma can fail a query that meets a collection's very first write.
+        await self.add("first", "first")
+        await self.recall("first")
+        await self._lessons.delete(["first"])
 
     async def recall(self, text: str) -> list[str]:
         vector = await self._embed(text)
