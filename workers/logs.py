@@ -27,6 +27,10 @@ class _Json(logging.Formatter):
 
 
 def log_as_json() -> None:
+    from celery.signals import setup_logging
+
+    # With a listener here, Celery leaves logging as it is.
+    setup_logging.connect(lambda **_: None, weak=False)
     handler = logging.StreamHandler()
     handler.setFormatter(_Json())
     logging.basicConfig(handlers=[handler], level=logging.INFO, force=True)

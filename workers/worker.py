@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from celery.signals import setup_logging, worker_ready
+from celery.signals import worker_ready
 from redis import OutOfMemoryError
 
 from reflexq.memory.index import Index
@@ -44,8 +44,6 @@ def run_worker(roles: Sequence[Role], slots: int | None) -> None:
     keeper = Keeper(roles)
     worker_ready.connect(lambda **_: keeper.start(), weak=False)
     log_as_json()
-    # With a listener here, Celery leaves logging as it is.
-    setup_logging.connect(lambda **_: None, weak=False)
     app.worker_main(
         [
             "--quiet",

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 from celery.beat import Scheduler, SchedulingError, Service
-from celery.signals import setup_logging, worker_ready
+from celery.signals import worker_ready
 from redis import RedisError
 
 from reflexq.pipelines.errors import ReflexqError
@@ -58,7 +58,6 @@ def run_beat() -> None:
         lambda **_: threading.Thread(target=beat.start, daemon=True).start(), weak=False
     )
     log_as_json()
-    setup_logging.connect(lambda **_: None, weak=False)
     worker = ["worker", "--pool=threads", "--concurrency=1", f"--queues={_TICK}"]
     name = f"--hostname=beat-{os.getpid()}@{socket.gethostname()}"
     quietly = ["--loglevel=WARNING", "--without-gossip", "--without-mingle"]
