@@ -1,6 +1,6 @@
-"""Scripted model: how soon does reflexq start, and how much memory does it take?
+"""Scripted model: how soon does reflexq start, and what do a step and a task cost?
 
-    python benchmarks/footprint.py [--row help|start|redis|stack] [--tasks 10000] [--repeats 5]
+    python benchmarks/footprint.py [--row help|start|step|redis|stack] [--tasks N] [--repeats 5]
 
 Times are medians. The tasks are those of throughput.py: wrong, reflected on, and then right. The
 embedder is made ready beforehand. The row `stack` needs Linux.
@@ -15,7 +15,8 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from random import Random
 from statistics import median
@@ -26,7 +27,7 @@ from chaos.cluster import Cluster, Stuck, scratch_folder
 from peers import workload
 from peers.endpoint import Meter
 from peers.ours import run_batch, stack_up, tasks_of
-from peers.subprocesses import isolate_environment
+from peers.subprocesses import cpu_seconds, isolate_environment
 from peers.workload import Case
 
 from reflexq import Client
@@ -37,6 +38,7 @@ REFLEXQ = (sys.executable, "-m", "reflexq")
 CONCURRENCY = 32
 STARTED_TASKS = 24
 TEXT_BYTES = 1024
+STEPS_A_TASK = 5
 
 Figures = Iterator[tuple[str, str]]
 
@@ -92,8 +94,9 @@ def seconds_to_first_call(home: Path, memory: str) -> float:
     return arrivals[0] - began
 
 
-def redis_memory(given: argparse.Namespace) -> Figures:
-    cases = [padded(case) for case in fresh_cases(max(1, given.tasks // 10))]
+@contextmanager
+def one_worker() -> Iterator[tuple[Any, Callable[[list[Case]], None]]]:
+    """Gives its Redis, and a function that runs cases with no shared memory."""
     with (
         scratch_folder() as folder,
         ScriptedEndpoint(Meter()) as endpoint,
@@ -101,8 +104,30 @@ def redis_memory(given: argparse.Namespace) -> Figures:
         Client(redis_url=cluster.redis_url) as client,
     ):
         cluster.add("worker", "worker")
-        require_passes(client, endpoint.url, cases, memory="own")
-        redis: Any = cluster.redis
+        yield cluster.redis, partial(require_passes, client, endpoint.url, memory="own")
+
+
+def step_cost(given: argparse.Namespace) -> Figures:
+    cases = [padded(case) for case in fresh_cases(max(1, given.tasks // 10))]
+    with one_worker() as (redis, run):
+
+        def spent() -> tuple[float, float]:
+            used = redis.info("cpu")
+            by_redis = used["used_cpu_sys"] + used["used_cpu_user"]
+            return by_redis, cpu_seconds() - time.process_time() - by_redis
+
+        run(fresh_cases(CONCURRENCY))
+        before = spent()
+        run(cases)
+        for name, first, last in zip(("Redis", "A worker"), before, spent(), strict=True):
+            milliseconds = 1000 * (last - first) / len(cases) / STEPS_A_TASK
+            yield f"{name}'s processor time for a step", f"{milliseconds:.2f} ms"
+
+
+def redis_memory(given: argparse.Namespace) -> Figures:
+    cases = [padded(case) for case in fresh_cases(max(1, given.tasks // 10))]
+    with one_worker() as (redis, run):
+        run(cases)
         size = sum(redis.memory_usage(key, samples=0) or 0 for key in redis.scan_iter())
     measure = f"Redis memory for a finished two-trial task with 1 kB of text, of {len(cases):,}"
     yield measure, f"{size / len(cases):,.0f} bytes"
@@ -151,6 +176,7 @@ def require_passes(client: Client, url: str, cases: list[Case], **options: Any) 
 ROWS: dict[str, Callable[[argparse.Namespace], Figures]] = {
     "help": help_time,
     "start": start_times,
+    "step": step_cost,
     "redis": redis_memory,
     "stack": stack_memory,
 }
@@ -161,7 +187,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--row", action="append", choices=ROWS, help="default: all")
-    parser.add_argument("--tasks", type=int, default=10_000, help="`redis` takes a tenth of them")
+    parser.add_argument("--tasks", type=int, default=10_000, help="`step` and `redis` take a tenth")
     parser.add_argument("--repeats", type=int, default=5)
     given = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -10,8 +10,9 @@ each embedded as it is asked. Exact search is the 48 nearest by a scan of every 
 
 import argparse
 import os
+import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -89,23 +90,33 @@ class Namespace:
         return f"{number}:{digest(f'Task {number}')}", text
 
 
+def timed(call: Callable[[str], Any], texts: list[str]) -> tuple[list[Any], str]:
+    """What each call returns, and their median and 95th percentile."""
+    returned, times = [], []
+    for text in texts:
+        began = time.perf_counter()
+        returned.append(call(text))
+        times.append(1000 * (time.perf_counter() - began))
+    return returned, "{:.0f} ms; {:.0f} ms".format(*np.percentile(times, [50, 95]))
+
+
 def measure(cluster: Cluster, given: argparse.Namespace) -> None:
     embedder, texts = Embedder(DEFAULT_EMBEDDER), questions(given.data)
     namespace = Namespace(cluster, unit(embedder.embed(list(map(embeddable, texts[:SEEDS])))))
-    print("| lessons | median | 95th percentile | share of exact search | recalled any |")
+    print("| lessons | median; 95th percentile | embedding alone | share of exact | recalled any |")
     with Client(redis_url=cluster.redis_url) as client:
         memory = client.memory("large")
         for turn, size in enumerate(sorted(given.lessons or [100_000])):
             namespace.grow_to(size)
             memory.recall("The first call loads the embedder and the index.")
-            asked, times, hits = texts[SEEDS + turn * QUESTIONS :][:QUESTIONS], [], 0
-            for text in asked:
-                began = time.perf_counter()
-                hits += bool(memory.recall(text).lessons)
-                times.append(1000 * (time.perf_counter() - began))
-            share = namespace.share_of_exact(unit(embedder.embed(list(map(embeddable, asked)))))
-            median, slow = np.percentile(times, [50, 95])
-            cells = f"{median:.0f} ms | {slow:.0f} ms | {share:.1%} | {hits} of {len(asked)}"
+            asked = texts[SEEDS + turn * QUESTIONS :][:QUESTIONS]
+            recalls, whole = timed(memory.recall, asked)
+            vectors, alone = timed(lambda text: embedder.embed([embeddable(text)])[0], asked)
+            share, hits = (
+                namespace.share_of_exact(unit(vectors)),
+                sum(bool(one.lessons) for one in recalls),
+            )
+            cells = f"{whole} | {alone} | {share:.1%} | {hits} of {len(asked)}"
             print(f"| {size:,} | {cells} |", flush=True)
 
 
@@ -113,6 +124,7 @@ def main() -> None:
     parser = parser_with_data(__doc__)
     parser.add_argument("--lessons", type=int, action="append", help="one size or two")
     given = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with scratch_folder() as folder, Cluster(folder) as cluster:
         cluster.add("chroma", "serve", "chroma")
         os.environ["REFLEXQ_CHROMA_URL"] = cluster.chroma_url
