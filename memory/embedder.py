@@ -110,9 +110,11 @@ def cached_embedder(name: str) -> Path | None:
     from huggingface_hub import snapshot_download
 
     try:
-        return Path(snapshot_download(name, local_files_only=True, **_WANTED_FILES))
+        folder = Path(snapshot_download(name, local_files_only=True, **_WANTED_FILES))
     except (OSError, ValueError):
         return None
+    # The hub's client notices a download that was cut short only if it kept the list of files.
+    return folder if any(folder.rglob("*.safetensors")) else None
 
 
 def fetch_embedder(name: str) -> Path:

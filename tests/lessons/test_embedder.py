@@ -1,8 +1,9 @@
 import numpy as np
+from huggingface_hub import constants
 from sentence_transformers import SentenceTransformer
 
 from reflexq.memory import embedder
-from reflexq.memory.embedder import DEFAULT_EMBEDDER, Embedder, fetch_embedder
+from reflexq.memory.embedder import DEFAULT_EMBEDDER, Embedder, cached_embedder, fetch_embedder
 from reflexq.memory.quick_copy import quick_copy_of
 
 TEXTS = ["Charge the card twelve dollars.", "哪条河最长？", "SELECT name FROM city", "word " * 500]
@@ -26,3 +27,17 @@ def test_the_quick_copy_and_the_fallback_both_give_the_model_s_vectors(monkeypat
 def test_a_text_s_vector_does_not_depend_on_its_company():
     [alone] = Embedder(DEFAULT_EMBEDDER).embed(TEXTS[:1])
     assert Embedder(DEFAULT_EMBEDDER).embed(TEXTS)[0] == alone
+
+
+def test_a_download_that_was_cut_short_is_not_taken_for_the_model(tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    commit, cache = "a" * 40, tmp_path / "models--some--embedder"
+    snapshot = cache / "snapshots" / commit
+    snapshot.mkdir(parents=True)
+    (cache / "refs").mkdir()
+    (cache / "refs" / "main").write_text(commit)
+    (snapshot / "config.json").write_text("{}")
+    assert cached_embedder("some/embedder") is None
+
+    (snapshot / "model.safetensors").touch()
+    assert cached_embedder("some/embedder") == snapshot
