@@ -31,8 +31,9 @@ from peers.subprocesses import cpu_seconds, isolate_environment
 from peers.workload import Case
 
 from reflexq import Client
-from reflexq.memory.embedder import DEFAULT_EMBEDDER, prepare_embedder
+from reflexq.memory.embedder import prepare_embedder
 from reflexq.testing import Request, ScriptedEndpoint
+from reflexq.workers.settings import load_settings
 
 REFLEXQ = (sys.executable, "-m", "reflexq")
 CONCURRENCY = 32
@@ -192,7 +193,7 @@ def main() -> None:
     given = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     isolate_environment()
-    prepare_embedder(DEFAULT_EMBEDDER)
+    prepare_embedder(load_settings().embedder)
     print("| measure | figure |\n|---|---|")
     for row in given.row or ROWS:
         for measure, figure in ROWS[row](given):

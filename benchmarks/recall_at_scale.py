@@ -24,12 +24,13 @@ from public_data import parser_with_data, read_rows
 
 from reflexq import Client
 from reflexq.memory.chroma import Chroma
-from reflexq.memory.embedder import DEFAULT_EMBEDDER, Embedder
+from reflexq.memory.embedder import Embedder
 from reflexq.memory.gist import embeddable
 from reflexq.memory.index import collection_name
 from reflexq.memory.lesson import Lesson, Source, digest
 from reflexq.memory.store import LessonStore
 from reflexq.stack.child import is_listening
+from reflexq.workers.settings import load_settings
 
 SEEDS, QUESTIONS, NEAREST, PAGE = 1200, 200, 48, 5000
 
@@ -63,7 +64,7 @@ class Namespace:
             Chroma(cluster.chroma_url, 600),
         )
         self.store.set_capacity(10**9)
-        name = collection_name(self.store, "tasks", DEFAULT_EMBEDDER)
+        name = collection_name(self.store, "tasks", load_settings().embedder)
         self.collection = self.chroma.open(name, {"view": "tasks"})
         self.pages: list[Any] = []
         self._vectors = mixed(seeds)
@@ -101,7 +102,7 @@ def timed(call: Callable[[str], Any], texts: list[str]) -> tuple[list[Any], str]
 
 
 def measure(cluster: Cluster, given: argparse.Namespace) -> None:
-    embedder, texts = Embedder(DEFAULT_EMBEDDER), questions(given.data)
+    embedder, texts = Embedder(load_settings().embedder), questions(given.data)
     namespace = Namespace(cluster, unit(embedder.embed(list(map(embeddable, texts[:SEEDS])))))
     print("| lessons | median; 95th percentile | embedding alone | share of exact | recalled any |")
     with Client(redis_url=cluster.redis_url) as client:

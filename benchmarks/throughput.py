@@ -7,6 +7,7 @@ Every task is wrong, reflected on, and then right. Each contender runs in its ow
 one is the endpoint. A batch is timed from submission to its last result, after a warm-up, and
 counts only if every task passed with the right number of calls. With no latency, each contender
 runs at whichever concurrency was quickest on a sixth of the tasks, unless --concurrency is given.
+REFLEXQ_EMBEDDER sets the embedder for every contender.
 """
 
 import argparse

@@ -20,9 +20,10 @@ from chaos.cluster import Cluster, Stuck, wait_for
 from peers.async_model import on_one_loop
 from peers.langgraph_sqlite import solver
 from peers.workload import Runner
-from reflexq.memory.embedder import DEFAULT_EMBEDDER, fetch_embedder
+from reflexq.memory.embedder import fetch_embedder
 from reflexq.memory.quick_copy import QuickModel, quick_copy_of
 from reflexq.stack.child import is_listening
+from reflexq.workers.settings import load_settings
 
 Encode = Callable[[list[str]], Any]
 
@@ -79,7 +80,7 @@ def _in_torch(model: Path) -> Encode:
 
 @contextmanager
 def contender(url: str, folder: Path, in_torch: bool = False) -> Iterator[Runner]:
-    encode = (_in_torch if in_torch else _in_onnx)(fetch_embedder(DEFAULT_EMBEDDER))
+    encode = (_in_torch if in_torch else _in_onnx)(fetch_embedder(load_settings().embedder))
     with Cluster(folder) as cluster:
         cluster.add("chroma", "serve", "chroma")
         port = urlsplit(cluster.chroma_url).port or 0

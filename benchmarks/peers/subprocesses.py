@@ -39,10 +39,11 @@ class Timing(NamedTuple):
 
 def isolate_environment() -> None:
     """So that nothing started from here reaches the user's own stack, account or proxy."""
-    programs = os.path.dirname(fetch_redis(load_settings().home))
+    settings = load_settings()
+    programs = os.path.dirname(fetch_redis(settings.home))
     for name in [name for name in os.environ if name.startswith(("REFLEXQ_", "OPENAI_"))]:
         del os.environ[name]
-    os.environ.update(_NO_TELEMETRY, no_proxy="127.0.0.1")
+    os.environ.update(_NO_TELEMETRY, no_proxy="127.0.0.1", REFLEXQ_EMBEDDER=settings.embedder)
     os.environ["PATH"] = os.pathsep.join([programs, os.environ["PATH"]])
 
 
