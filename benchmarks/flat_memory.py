@@ -3,7 +3,7 @@
     python benchmarks/flat_memory.py [--tasks 100000] [--memory own]
 
 Each task is wrong, reflected on and then right, with no latency, on one worker for each role.
-Resident memory is read every second. The first tenth of the tasks is the warm-up, in which threads
+Anonymous memory is read every second. The first tenth of the tasks is the warm-up, in which threads
 start and caches fill. It exits with 1 if, after that, any worker ever holds over 10% more or less
 than it did then, or if a worker restarts, which would hide a leak.
 """
@@ -52,6 +52,12 @@ def tasks(count: int) -> Iterator[Task]:
         yield Task(prompt=f"Charge {row} dollars to the card.", check=check)
 
 
+def anonymous_megabytes(worker: psutil.Process) -> float:
+    """Mapped files are left out: the kernel drops their pages at will, which could hide a leak."""
+    memory = worker.memory_info()
+    return (memory.rss - memory.shared) / 2**20
+
+
 def watch(batch: Batch, cluster: Cluster) -> list[dict[str, float]]:
     """Each role's megabytes, from the end of the warm-up to the end of the batch."""
     workers = {role: psutil.Process(cluster.processes[role].pid) for role in ROLES}
@@ -62,7 +68,7 @@ def watch(batch: Batch, cluster: Cluster) -> list[dict[str, float]]:
         if crashes := cluster.crashes():
             sys.exit(f"FAILED. {crashes[0]}")
         status = batch.status()
-        reading = {role: worker.memory_info().rss / 2**20 for role, worker in workers.items()}
+        reading = {role: anonymous_megabytes(worker) for role, worker in workers.items()}
         if status.done >= WARM_UP * status.total:
             readings.append(reading)
         if 10 * status.done // status.total > 10 * done // status.total:
