@@ -19,18 +19,15 @@ MODEL, TOKENIZER = "model.onnx", "tokenizer.json"
 
 class QuickModel:
     def __init__(self, folder: Path) -> None:
-        import onnxruntime
         from tokenizers import Tokenizer
 
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        # The fused form of that layer takes several times as long as its parts.
-        self._session = onnxruntime.InferenceSession(
-            str(folder / MODEL),
-            options,
-            ["CPUExecutionProvider"],
-            disabled_optimizers=["SkipLayerNormFusion"],
-        )
+        try:
+            self._session = _session_of(folder / MODEL, own_threads=True)
+        except RuntimeError as error:
+            # Once anything in a process has made that pool, every later session has to join it.
+            if "global thread pool" not in str(error):
+                raise
+            self._session = _session_of(folder / MODEL, own_threads=False)
         self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
         self._cores = ThreadPoolExecutor(os.cpu_count(), "embedding")
 
@@ -40,6 +37,24 @@ class QuickModel:
 
     def _vector_of(self, text: str) -> Any:
         return self._session.run(None, {"ids": [self._tokenizer.encode(text).ids]})[0][0]
+
+
+def _session_of(model: Path, *, own_threads: bool) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.use_per_session_threads = own_threads
+    if own_threads:
+        options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(
+        str(model),
+        options,
+        ["CPUExecutionProvider"],
+        # The fused form of that layer takes several times as long as its parts.
+        disabled_optimizers=["SkipLayerNormFusion"],
+        # The fallback would only print the error on stdout and try the CPU again.
+        enable_fallback=False,
+    )
 
 
 def quick_copy_of(source: Path) -> Path | None:

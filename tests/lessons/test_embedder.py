@@ -1,3 +1,7 @@
+import json
+import subprocess
+import sys
+
 import numpy as np
 from huggingface_hub import constants
 from sentence_transformers import SentenceTransformer
@@ -27,6 +31,18 @@ def test_the_quick_copy_and_the_fallback_both_give_the_model_s_vectors(monkeypat
 def test_a_text_s_vector_does_not_depend_on_its_company():
     [alone] = Embedder(DEFAULT_EMBEDDER).embed(TEXTS[:1])
     assert Embedder(DEFAULT_EMBEDDER).embed(TEXTS)[0] == alone
+
+
+def test_it_embeds_in_a_program_that_has_given_onnx_runtime_a_global_pool_of_threads():
+    program = f"""
+import onnxruntime
+from reflexq.memory.embedder import DEFAULT_EMBEDDER, Embedder
+onnxruntime.set_global_thread_pool_sizes(2, 1)
+print(Embedder(DEFAULT_EMBEDDER).embed({TEXTS[:1]}))
+"""
+    expected = Embedder(DEFAULT_EMBEDDER).embed(TEXTS[:1])
+    printed = subprocess.check_output([sys.executable, "-c", program])
+    assert cosines(json.loads(printed), expected).min() > 0.9999
 
 
 def test_a_download_that_was_cut_short_is_not_taken_for_the_model(tmp_path, monkeypatch):
