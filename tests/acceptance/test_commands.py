@@ -36,9 +36,11 @@ def out(tmp_path):
 
 
 def test_run_writes_results_that_status_results_and_show_agree_with(tasks, out, name):
+    config = out.with_name("reflexq.toml")
+    config.write_text("withhold = false\n")
     with ScriptedEndpoint(cashier) as endpoint:
         options = flags(endpoint, batch_id=name, memory="flat", namespace=name, concurrency=1)
-        summary = reflexq("run", tasks, "--out", out, *options).stdout
+        summary = reflexq("run", tasks, "--out", out, "--config", config, *options).stdout
 
     assert "3 of 3 tasks passed" in summary
     assert [line.split()[:2] for line in summary.splitlines()[2:4]] == [["1", "2"], ["2", "1"]]

@@ -90,7 +90,8 @@ def test_the_procfile_runs_a_batch_that_learns(flower, fresh_home, monkeypatch):
         with running("honcho", "--env", os.devnull, "start", cwd=ROOT, env=environment):
             eventually(lambda: len(list(fresh_home.glob("run/*.alive"))) == 4)
             with Client() as client:
-                options = calling(own, base_url=None, memory="retrieved", concurrency=1)
+                learning = {"memory": "retrieved", "concurrency": 1, "withhold": False}
+                options = calling(own, base_url=None, **learning)
                 assert client.submit(charges(3), **options).wait().passed_by_trial == [2, 1, 0]
                 assert client.submit(charges(1), **calling(other)).wait().passed == 1
                 client.submit(charges(1), **options, namespace="unasked", max_trials=1).wait()

@@ -19,7 +19,7 @@ def test_a_real_model_answers_reflects_and_its_lesson_reaches_a_later_task(stack
         {"prompt": "What is the capital of France?", "check": capital | {"answer": "Paris"}},
     ]
     config = tmp_path / "short.toml"
-    config.write_text("[actor]\nmax_tokens = 40\n[reflector]\nmax_tokens = 60\n")
+    config.write_text("withhold = false\n[actor]\nmax_tokens = 40\n[reflector]\nmax_tokens = 60\n")
     out = tmp_path / "out.jsonl"
     options = [f"--model=local:{MODEL}", f"--namespace={name}", "--concurrency=1", "--max-trials=2"]
     reflexq(
