@@ -189,12 +189,12 @@ class Batch:
     @explaining_redis()
     def archive(self, path: FilePath, *, delete: bool = False) -> None:
         """Write a batch that has ended to a file, for `Client.restore`. `.gz` compresses it."""
-        archive_or_delete(self._backend, self.id, archive=Path(path), delete=delete)
+        archive_or_delete(self._backend, {self.id: Path(path)}, delete=delete)
 
     @explaining_redis()
     def delete(self, *, lessons: bool = False) -> None:
         """For a batch that has ended. `lessons` also deletes what it alone taught or solved."""
-        archive_or_delete(self._backend, self.id, archive=None, delete=True, lessons=lessons)
+        archive_or_delete(self._backend, {self.id: None}, delete=True, lessons=lessons)
 
     def _adjusted(
         self, options: dict[str, Any], also: Iterable[str] = ()

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from reflexq.backend import Backend
-from reflexq.batches.deletion import delete_lesson
+from reflexq.batches.deletion import delete_lesson, finish_interrupted
 from reflexq.batches.options import for_new_batch, given_options
 from reflexq.files.formats.options import FileOptions
 from reflexq.files.jsonl import check_writable, write_lines
@@ -142,6 +142,7 @@ class Memory:
 
     def delete(self, lesson_id: str) -> None:
         """Remove it, and any principle drawn from it, for good. It can be learnt again."""
+        finish_interrupted(self._backend, self._store)
         delete_lesson(self._backend, self._store, self.get(lesson_id))
 
     @property

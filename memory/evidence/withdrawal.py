@@ -49,7 +49,7 @@ class Withdrawal:
         return cls(store, {lesson.id: store.sources(lesson.id)})
 
     def texts_lost(self) -> LostTexts:
-        lost, kept, deleted = set[str](), set[str](), set[str]()
+        lost, kept, deleted = self.store.deletions.unerased(), set[str](), set[str]()
         # Oldest first, so a principle comes after the lessons that it sums up.
         for lesson in self.store.everything():
             leaving = set(self.sources.get(lesson.id, ()))

@@ -1,5 +1,8 @@
 """What a namespace records so that a deletion can reach every copy of a text."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from reflexq.memory.store.keys import Condition, Keyspace
 
 
@@ -16,6 +19,18 @@ class Deletions:
 
     def drop_digests(self, batch: str) -> None:
         self._redis.unlink(self._key("given", batch))
+
+    def unerased(self) -> set[str]:
+        """The texts of a deletion that was interrupted, which stored prompts may still quote."""
+        return set(self._redis.smembers(self._key("unerased")))
+
+    @contextmanager
+    def erasing(self, texts: set[str]) -> Iterator[None]:
+        """The texts count as `unerased` until the block has run to its end."""
+        self._run("deletions_begin", *texts)
+        yield
+        if texts:
+            self._redis.srem(self._key("unerased"), *texts)
 
     def none_from_now(self) -> Condition:
         """A condition that holds until `record` is next called."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from reflexq.backend import Backend
 from reflexq.batches.archive_file import Archive, FilePath
-from reflexq.batches.deletion import archive_or_delete_all
+from reflexq.batches.deletion import archive_or_delete
 from reflexq.pipelines.common.names import check_batch_id
 from reflexq.pipelines.errors import InputError
 from reflexq.workers.ledger.admission.headroom import require_room, stored_size
@@ -43,7 +43,7 @@ def clean_up(
         raise InputError(f"Cannot archive to {archive_to}: there is no such folder.")
     old = ended_before(backend, older_than)
     files = {batch: archive_to and archive_to / _file_name(backend, batch) for batch in old}
-    archive_or_delete_all(backend, files, delete=True, lessons=lessons)
+    archive_or_delete(backend, files, delete=True, lessons=lessons)
     return old
 
 

@@ -18,18 +18,12 @@ log = logging.getLogger(__name__)
 
 
 def archive_or_delete(
-    backend: Backend, batch: str, *, archive: Path | None, delete: bool, lessons: bool = False
+    backend: Backend, archives: dict[str, Path | None], *, delete: bool, lessons: bool = False
 ) -> None:
-    archive_or_delete_all(backend, {batch: archive}, delete=delete, lessons=lessons)
-
-
-def archive_or_delete_all(
-    backend: Backend, archives: dict[str, Path | None], *, delete: bool, lessons: bool
-) -> None:
-    """Each batch, with the file to archive it in, if any. Redis's files are rewritten once."""
+    """`archives` maps each batch to its archive file, or None. Redis's files are rewritten once."""
     try:
         for batch, archive in archives.items():
-            ended = _end_of(backend, batch)
+            ended = _end_time(backend, batch)
             if archive:
                 write_archive(backend.redis, batch, ended, archive)
             if delete:
@@ -40,9 +34,16 @@ def archive_or_delete_all(
 
 
 def delete_lesson(backend: Backend, store: LessonStore, lesson: Lesson) -> None:
-    store.decide(lesson, "candidate")  # Or it could not be learnt again.
-    _carry_out(backend, Withdrawal.of_lesson(store, lesson))
+    store.decide(lesson, "candidate")  # A retired lesson could not be learnt again.
+    _withdraw_and_erase(backend, Withdrawal.of_lesson(store, lesson))
     _erase_from_disk(backend, lessons=True)
+
+
+def finish_interrupted(backend: Backend, store: LessonStore) -> None:
+    """Erases the quotations of lessons whose deletion was killed after it had withdrawn them."""
+    if store.deletions.unerased():
+        _withdraw_and_erase(backend, Withdrawal(store, {}))
+        _erase_from_disk(backend, lessons=True)
 
 
 def _erase_from_disk(backend: Backend, lessons: bool) -> None:
@@ -54,8 +55,8 @@ def _erase_from_disk(backend: Backend, lessons: bool) -> None:
         log.warning("The text may still be in the copies of damaged files in %s.", copies)
 
 
-def _end_of(backend: Backend, batch: str) -> str:
-    """When it ended, by which a later script can tell that it has not been reopened."""
+def _end_time(backend: Backend, batch: str) -> str:
+    """The time at which the batch ended. A later script compares it, to detect a reopening."""
     redis: Any = backend.redis
     ended, status = redis.hget(batch_key(batch), "ended"), backend.ledger.status(batch)
     if not (ended and status.ended):
@@ -74,7 +75,8 @@ def _delete(backend: Backend, batch: str, ended: str, lessons: bool) -> None:
         if namespace != options.namespace and not store.deletions.has_texts_from(batch):
             continue
         if lessons:
-            _carry_out(backend, Withdrawal.of_batch(store, batch))
+            _withdraw_and_erase(backend, Withdrawal.of_batch(store, batch))
+        finish_interrupted(backend, store)
         store.deletions.drop_digests(batch)
     erase_files(redis, backend.settings.files, batch)
     erase_logs(backend.settings.home / "logs", batch)
@@ -82,14 +84,16 @@ def _delete(backend: Backend, batch: str, ended: str, lessons: bool) -> None:
         raise InputError(f'Batch "{batch}" has just been reopened, and was not deleted.')
 
 
-def _carry_out(backend: Backend, withdrawal: Withdrawal) -> None:
-    if not (withdrawal.sources or withdrawal.earlier):
+def _withdraw_and_erase(backend: Backend, withdrawal: Withdrawal) -> None:
+    store = withdrawal.store
+    if not (withdrawal.sources or withdrawal.earlier or store.deletions.unerased()):
         return
     lost = withdrawal.texts_lost()
-    # Withdraw first: a trial that began earlier then stores no prompt text when it commits.
-    withdrawal.carry_out()
-    erase_quotations(backend.redis, withdrawal.store.namespace, lost)
-    try:
-        backend.index.purge(withdrawal.store)
-    except ReflexqError as error:
-        log.warning("Its vectors stay in Chroma until the index is next updated. %s", error)
+    with store.deletions.erasing(lost.texts):
+        # Withdraw first: a trial that began earlier then stores no prompt text when it commits.
+        withdrawal.carry_out()
+        erase_quotations(backend.redis, store.namespace, lost)
+        try:
+            backend.index.purge(store)
+        except ReflexqError as error:
+            log.warning("Its vectors stay in Chroma until the index is next updated. %s", error)

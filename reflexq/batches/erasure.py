@@ -19,10 +19,11 @@ log = logging.getLogger(__name__)
 
 _ERASED_LINE = b'{"message": "This line was about a batch that has been deleted."}'
 _POLL_SECONDS = 0.02
+_BATCHES = "reflexq:batches"
 
 
 def erase_quotations(redis: Any, namespace: str, lost: LostTexts) -> None:
-    """From the stored prompts of the batches that were shown them, which then show a gap."""
+    """Deletes the texts from every batch's stored prompts, which then show a gap."""
     # The first release left a lesson that had to be escaped in its prompt's frame, which is JSON.
     escaped = [json.dumps(text, ensure_ascii=False)[1:-1] for text in lost.texts if "\\" in text]
     for batch in _batches_in(redis, namespace):
@@ -33,8 +34,8 @@ def erase_quotations(redis: Any, namespace: str, lost: LostTexts) -> None:
 
 
 def erase_files(redis: Any, cache: Path, batch: str) -> None:
-    """This machine's copies of the files that travelled with that batch alone."""
-    others = [batch_key(one, "files") for one in _all_batches(redis) if one != batch]
+    """Deletes this machine's cached copies of the attachments that no other batch uses."""
+    others = [batch_key(one, "files") for one in redis.zrange(_BATCHES, 0, -1) if one != batch]
     for digest in filter(str.isalnum, redis.hkeys(batch_key(batch, "files"))):
         if not any(redis.hexists(files, digest) for files in others):
             discard(cache / digest)
@@ -58,7 +59,7 @@ def rewrite_redis_files(redis: Any) -> None:
     try:
         if not redis.info("persistence")["aof_enabled"]:
             return
-        # One that is under way may have begun before the deletion. One begun after it will do.
+        # A rewrite that is under way may predate the deletion, so wait and start another.
         _await_rewrite(redis)
         try:
             redis.bgrewriteaof()
@@ -80,11 +81,7 @@ def _await_rewrite(redis: Any) -> str:
 
 
 def _batches_in(redis: Any, namespace: str) -> Iterator[str]:
-    for batch in _all_batches(redis):
+    for batch in redis.zrange(_BATCHES, 0, -1):
         stored = redis.hget(batch_key(batch), "options")
         if stored and namespace in namespaces_used(redis, Options.model_validate_json(stored)):
             yield batch
-
-
-def _all_batches(redis: Any) -> list[str]:
-    return list(redis.zrange("reflexq:batches", 0, -1))

@@ -2,11 +2,15 @@
 
 import secrets
 import sqlite3
-from contextlib import closing
+import sys
+from contextlib import closing, suppress
+from functools import partial
 
 import pytest
 
 from reflexq import Task, Trial
+from reflexq.memory.store.lessons import LessonStore
+from reflexq.pipelines.errors import InputError
 from reflexq.pipelines.loop import Step
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Run
@@ -102,6 +106,30 @@ def test_a_deleted_lesson_leaves_the_prompts_that_quoted_it(run, client, name, s
     batch = run([{"prompt": "Charge 2 dollars.", "expected": "ok"}], "ok")
     assert batch.results()[0].trials[0].lessons == [lesson.id]
     client.memory(name).delete(lesson.id)
+    assert holders(secret) == []
+
+
+@pytest.mark.parametrize("deleted", ["lesson", "batch of the first release"])
+def test_a_deletion_that_is_killed_half_way_is_finished_by_asking_again(
+    run, client, stack, name, secret, holders, monkeypatch, deleted
+):
+    memory = client.memory(name)
+    if deleted == "lesson":
+        lesson = memory.add(f"Bill {secret} by invoice.", "Charge 1 dollar.")
+        delete = partial(memory.delete, lesson.id)
+    else:
+        private = run([{"prompt": f"Charge 1 dollar to {secret}.", "expected": "ok"}], "ok")
+        LessonStore(stack.redis, name).deletions.drop_digests(private.id)  # It recorded none.
+        delete = partial(private.delete, lessons=True)
+    later = run([{"prompt": "Charge 2 dollars to Ann.", "expected": "ok"}], "ok")
+    assert secret in str(stack.redis.hvals(batch_key(later.id, "texts")))
+
+    with monkeypatch.context() as patch:
+        patch.setattr("reflexq.batches.deletion.erase_quotations", lambda *_: sys.exit())
+        with pytest.raises(SystemExit):
+            delete()
+    with suppress(InputError):  # The lesson itself has gone.
+        delete()
     assert holders(secret) == []
 
 
