@@ -91,7 +91,9 @@ def last_mark(reply: str) -> Mark | None:
         for mark in (*outer, *_labels(reply), *_last_line(reply))
         if not any(other.start < mark.start < other.end for other in outer)
     ]
-    last = max(marks, key=lambda mark: (not mark.is_remark, mark.start), default=None)
+    # A label with nothing after it counts only where no answer is marked.
+    answers = [mark for mark in marks if mark.text or mark.encloses] or marks
+    last = max(answers, key=lambda mark: (not mark.is_remark, mark.start), default=None)
     if last and last.encloses and (inner := last_mark(last.text)) and not inner.is_remark:
         return last._replace(text=inner.text, json=last.json or inner.json)
     return last
@@ -169,6 +171,8 @@ def _labels(reply: str) -> list[Mark]:
 
 def _after(label: re.Match[str]) -> Mark | None:
     rest = label.string[label.end() :]
+    if not rest.strip("*_` \r\n"):
+        return Mark("", label.start(), len(label.string), is_whole=False)
     line, _, below = rest.partition("\n")
     if rest.startswith("```"):
         text = "".join(block.text for block in fences(rest)[:1]).strip()

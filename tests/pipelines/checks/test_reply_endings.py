@@ -133,3 +133,14 @@ def test_a_whole_answer_counts_though_its_explanation_was_cut_off(check, answer)
 
 def test_a_limit_of_a_few_tokens_may_end_a_label():
     assert roles.evaluate(cut_off(YES, "yes", actor={"max_tokens": 1})).trials[-1].passed
+
+
+@pytest.mark.parametrize(
+    "label",
+    ["Answer:", "**Final answer:** ", "The answer is", "答案：", "## Answer", "Answer:\n```\n```"],
+)
+@pytest.mark.parametrize(("reference", "working"), [(12, "12 apples."), ("Paris", "**Paris**")])
+def test_a_reply_that_ends_on_an_empty_label_gives_no_answer(reference, working, label):
+    check = {"type": "match", "answer": reference}
+    assert judge(check, working).passed
+    assert not judge(check, f"{working}\n{label}").passed
