@@ -67,7 +67,8 @@ class CutDetector:
         except TooLong:
             pass  # An endpoint that refuses a longer prompt has not cut this one.
         except ReflexqError as error:
-            fault = error
+            # The reply is paid for, so a failed probe costs it only if its own count looks cut.
+            fault = error if self._looks_cut(request, read, window) else None
         unread = {"text": "", "tool_calls": [], "cut_off": True} if fault else {}
         return Examined(**dict(reply) | unread, probes=probes, fault=fault)
 
@@ -85,8 +86,17 @@ class CutDetector:
             return True
         if reply.cached_tokens or not (is_ollama or read >= _SMALLEST_CUT):
             return False
-        is_short = _is_a_usual_cut(read) and prompt_tokens(request) > 1.1 * read
-        return is_short or read < _fewest_tokens(request)
+        return self._looks_cut(request, read, window)
+
+    def _looks_cut(self, request: Mapping[str, Any], read: int, window: int | None) -> bool:
+        """Going by the count of tokens that the endpoint `read`, without a probe."""
+        estimate = prompt_tokens(request)
+        is_short = _is_a_usual_cut(read) or (window is not None and estimate >= window)
+        return (
+            read in self.cut_counts
+            or read < _fewest_tokens(request)
+            or (is_short and estimate > 1.1 * read)
+        )
 
     def _probe(
         self, request: Mapping[str, Any], read: int, count: Callable[[list[Any]], int]

@@ -113,7 +113,17 @@ def test_an_endpoint_that_always_gives_one_count_is_probed_only_once():
         assert ask(server, "go " * 5000, kind="openai").text == "42"
 
 
-def test_a_reply_is_not_trusted_if_its_probe_fails():
+@pytest.mark.parametrize("status", [402, 429, 500])
+def test_a_paid_reply_whose_count_shows_no_cut_is_kept_if_its_probe_fails(status):
+    def reply(body):
+        return http(status, {}) if body.get("max_tokens") == 1 else counted(3004, "fp_ollama")
+
+    with serving(reply) as server:
+        kept = ask(server, "go " * 3000)
+    assert (kept.text, kept.fault, len(server.seen)) == ("42", None, 2)
+
+
+def test_a_reply_whose_count_looks_cut_is_not_trusted_if_its_probe_fails():
     def reply(body):
         return http(500, {}) if body.get("max_tokens") == 1 else counted(2050, "fp_ollama")
 
