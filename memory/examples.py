@@ -1,79 +1,116 @@
 """Finds the examples that are right for a task, and counts those that are not."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Sequence
+from functools import lru_cache
+from math import sqrt
 
 from reflexq.memory.index.search import FETCHED, Match, Search
-from reflexq.memory.lesson import Lesson, example_id, system_hash
-from reflexq.memory.sentences import contains_sentences, dropped_from
+from reflexq.memory.lesson import Lesson, Neighbour, Source, example_id, system_hash, twin_id
+from reflexq.memory.sentences import contains_sentences, dropped_from, embeddable
 from reflexq.memory.system_messages import is_rewording
-from reflexq.pipelines.options import Options
-from reflexq.pipelines.records import LeftOut, Run
+from reflexq.pipelines.records import LeftOut
 from reflexq.pipelines.task import Task
 
-_SPARE = 3
-# Taken from the similarity of an example that had another wording of the system message.
+NEAREST = 3
+"""So many examples are always worth showing. Only their absence is reported."""
+
+_NEIGHBOURS = 32
+# Shared spelling tells near tasks apart better than their vectors alone.
+_OVERLAP_WEIGHT = 0.4
+# Taken from the closeness of an example that had another wording of the system message.
 _REWORDED_PENALTY = 0.1
+# An example this much less close than the nearest adds tokens and little else.
+_MARGIN = 0.2
 
-_Fit = Literal["exact", "reworded"] | LeftOut
 
-
-def find_examples(
-    search: Search, stripped: str, task: Task, run: Run, options: Options
-) -> tuple[list[Lesson], Counter[LeftOut]]:
-    """Nearest first, with a count by reason of the near ones that could not be used."""
-    wanted = options.max_examples if options.examples else 0
-    usable, left_out = list[Lesson](), Counter[LeftOut]()
-    for count in (wanted + _SPARE, wanted + FETCHED) if wanted else ():
-        found = search.matches("examples", stripped, options.min_similarity, count)
-        others = [match for match in found if not _is_own(match.lesson, task, stripped)]
-        usable, left_out = _usable(search, others, task, run, wanted)
-        if len(usable) == wanted or len(found) < count:
+def find_neighbours(
+    search: Search, task: Task, floor: float, *, is_retry: bool = False
+) -> tuple[list[Neighbour], Counter[LeftOut]]:
+    """Closest first, with a count by reason of the nearest examples that could not be used."""
+    stripped = search.store.preambles.strip(task.prompt)
+    for count in (_NEIGHBOURS, _NEIGHBOURS + 2 * FETCHED):
+        found = search.matches("examples", stripped, floor, count)
+        usable, left_out = _usable(search, found, task, stripped, is_retry)
+        if len(usable) >= NEAREST or len(found) < count:
             break
-    return usable, left_out
+    return sorted(usable, key=lambda one: -one.closeness)[:_NEIGHBOURS], left_out
+
+
+def worth_showing(neighbours: Sequence[Neighbour]) -> list[Lesson]:
+    """The most useful first."""
+    return [
+        one.example
+        for place, one in enumerate(neighbours)
+        if place < NEAREST or one.closeness >= neighbours[0].closeness - _MARGIN
+    ]
 
 
 def _usable(
-    search: Search, found: Iterable[Match], task: Task, run: Run, wanted: int
-) -> tuple[list[Lesson], Counter[LeftOut]]:
-    """What looks like a rewording of the system message may yet ask for something else.
+    search: Search, found: Sequence[Match], task: Task, stripped: str, is_retry: bool
+) -> tuple[list[Neighbour], Counter[LeftOut]]:
+    """An answer is right only under its instructions, and for the passage that it was about.
 
-    So its examples give way to those of the present wording, and are not shown to a retry. A
-    mistake of ours then costs a few first trials, and no task.
+    What looks like a rewording of the system message may yet ask for something else. So its
+    examples give way to those of the present wording, and are not shown to a retry. A mistake of
+    ours then costs a few first trials, and no task.
     """
-    ranked, left_out = list[Match](), Counter[LeftOut]()
-    for place, (example, similarity) in enumerate(found):
-        match _fit(search, example, task):
-            case "exact":
-                ranked.append(Match(example, similarity))
-            case "reworded" if not run.trials:
-                ranked.append(Match(example, similarity - _REWORDED_PENALTY))
-            case "system" | "passage" as reason if place < wanted:
-                left_out[reason] += 1
-    ranked.sort(key=lambda match: -match.similarity)
-    return [match.lesson for match in ranked[:wanted]], left_out
+    usable, left_out = list[Neighbour](), Counter[LeftOut]()
+    sources = search.store.sources_of_examples([example.id for example, _ in found])
+    others = (
+        one for one in found if not _is_own(one.lesson, sources[one.lesson.id], task, stripped)
+    )
+    for place, (example, similarity) in enumerate(others):
+        fitting = _on_the_same_passage(example, sources[example.id], task)
+        closeness = similarity + _OVERLAP_WEIGHT * _overlap(stripped, example.question or "")
+        if exact := [one for one in fitting if one.system in (None, system_hash(task))]:
+            usable.append(Neighbour(example, similarity, closeness, _most_trusted(exact)))
+        elif reworded := [one for one in fitting if _is_reworded(search, one, task)]:
+            if not is_retry:
+                closeness -= _REWORDED_PENALTY
+                usable.append(Neighbour(example, similarity, closeness, _most_trusted(reworded)))
+        elif place < NEAREST:
+            left_out["system" if fitting else "passage"] += 1
+    return usable, left_out
 
 
-def _is_own(example: Lesson, task: Task, stripped: str) -> bool:
-    """Its own answer from an earlier batch, under any preamble, would be a leak."""
+def _is_own(example: Lesson, sources: Sequence[Source], task: Task, stripped: str) -> bool:
+    """Its own answer or its twin's, from any batch and under any preamble, would be a leak."""
     question = example.question or ""
-    is_twin = contains_sentences(task.prompt, question) or contains_sentences(question, stripped)
-    return is_twin or example.id == example_id(task.prompt)
+    return (
+        example.id == example_id(task.prompt)
+        or any(twin_id(source.task) == twin_id(task.prompt) for source in sources[:1])
+        or contains_sentences(task.prompt, question)
+        or contains_sentences(question, stripped)
+    )
 
 
-def _fit(search: Search, example: Lesson, task: Task) -> _Fit:
-    """An answer is right only under its instructions, and for the passage that it was about."""
-    sources = search.store.sources(example.id)
+def _on_the_same_passage(example: Lesson, sources: Sequence[Source], task: Task) -> list[Source]:
     answering = [source for source in sources if source.wording is None] or sources
-    about_the_same = [
+    return [
         source
         for source in answering
         if contains_sentences(task.prompt, dropped_from(source.task, example.question or ""))
     ]
-    if any(source.system in (None, system_hash(task)) for source in about_the_same):
-        return "exact"
-    old = {source.instructions for source in about_the_same if source.instructions}
-    if task.system and any(is_rewording(search.index.embedder, one, task.system) for one in old):
-        return "reworded"
-    return "system" if about_the_same else "passage"
+
+
+def _is_reworded(search: Search, source: Source, task: Task) -> bool:
+    old, new = source.instructions, task.system
+    return bool(old and new and is_rewording(search.index.embedder, old, new))
+
+
+def _most_trusted(sources: Sequence[Source]) -> Source:
+    return max(sources, key=lambda source: source.is_authority)
+
+
+def _overlap(one: str, other: str) -> float:
+    """The cosine of their sets of four-character runs."""
+    ours, theirs = _runs(one), _runs(other)
+    return len(ours & theirs) / sqrt(len(ours) * len(theirs) or 1)
+
+
+@lru_cache(maxsize=1024)
+def _runs(text: str) -> frozenset[int]:
+    words = " ".join(["", *re.findall(r"\w+", embeddable(text).casefold()), ""])
+    return frozenset(hash(words[start : start + 4]) for start in range(len(words) - 3))

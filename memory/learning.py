@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from reflexq.memory.lesson import Lesson, Source, example_id, lesson_id, system_hash
 from reflexq.memory.shareable import Origin, shareable_rule
 from reflexq.memory.store.lessons import LessonStore
-from reflexq.pipelines.checks import references
+from reflexq.pipelines.checks import reference_answer, references
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Run
 from reflexq.pipelines.task import Task, as_list
@@ -34,17 +34,47 @@ def share_lessons(
 def share_example(
     store: LessonStore, task: Task, run: Run, options: Options, batch: str | None = None
 ) -> None:
-    """Keeps a solved task, if it is short enough ever to be shown."""
-    if not (options.examples and _may_be_an_example(task, run)):
+    """Keeps the best answer that is known for a task which has been tried."""
+    if not options.examples:
         return
-    question, answer = store.preambles.strip(task.prompt), run.trials[-1].answer
-    if estimated_tokens(question + answer) <= options.max_recall_tokens:
-        example = Lesson(id=example_id(task.prompt), kind="example", text=answer, question=question)
-        source = _source(task, batch).replacing(gist=question, instructions=task.system)
-        review = run.trials[-1].review
-        if review and review.decision in ("approved", "edited") and not review.timed_out:
-            source = source.replacing(by_person=True)
-        store.add(example, source, replaces=True)
+    trial = run.trials[-1]
+    decision = trial.review.decision if trial.review and not trial.review.timed_out else None
+    if decision in ("approved", "edited"):
+        if _may_be_an_example(task, run):
+            _keep(store, task, trial.answer, _source(task, batch).replacing(by_person=True))
+    elif not share_reference(store, task, batch) and _may_be_an_example(task, run):
+        text = store.preambles.strip(task.prompt) + trial.answer
+        if estimated_tokens(text) <= options.max_recall_tokens:
+            _keep(store, task, trial.answer, _source(task, batch))
+
+
+def share_reference(store: LessonStore, task: Task, batch: str | None = None) -> bool:
+    """Returns whether the task has one. If it is too long to be shown, it still has its vote."""
+    if (answer := teachable_answer(task)) is not None:
+        _keep(store, task, answer, _source(task, batch).replacing(by_reference=True))
+    return answer is not None
+
+
+def teachable_answer(task: Task) -> str | None:
+    """Without its images or tools, a task's reference would teach other tasks to guess."""
+    return None if task.images or task.tools else reference_answer(task)
+
+
+def share_outcome(store: LessonStore, task: Task, run: Run, options: Options) -> None:
+    """Calibrates confidence on a model's first answer, once its content has been judged."""
+    *earlier, trial = run.trials
+    is_first = all(one.escalated != trial.escalated for one in earlier)
+    is_judged = trial.passed is not None and not (trial.weak or trial.form_only)
+    if trial.signals and is_first and is_judged and not trial.self_taught:
+        outcome = (trial.signals, bool(trial.passed))
+        model = options.model_of(trial)
+        store.track_record.add_outcome(model, trial.is_label, task.prompt, outcome)
+
+
+def _keep(store: LessonStore, task: Task, answer: str, source: Source) -> None:
+    question = store.preambles.strip(task.prompt)
+    example = Lesson(id=example_id(task.prompt), kind="example", text=answer, question=question)
+    store.add(example, source.replacing(gist=question, instructions=task.system), replaces=True)
 
 
 def _may_be_an_example(task: Task, run: Run) -> bool:

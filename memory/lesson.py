@@ -1,7 +1,7 @@
 """A lesson, the tasks it came from, and the evidence for it."""
 
 import hashlib
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from reflexq.memory.effect import Effect, Experiment
 from reflexq.memory.wording import canonical_form
@@ -55,8 +55,15 @@ class Source(Record):
     """How this task worded the lesson, or its answer, if that is not the lesson's text."""
     by_person: bool | None = None
     """A person approved or wrote this answer, so only a person's can take its place."""
+    by_reference: bool | None = None
+    """This answer is the task's reference, so no model's can take its place."""
     batch: str | None = None
     task_id: str | None = None
+
+    @property
+    def is_authority(self) -> bool:
+        """Whether the example's answer came from here, and not from a model."""
+        return bool(self.by_person or self.by_reference) and self.wording is None
 
 
 class Evidence(Experiment):
@@ -97,6 +104,16 @@ class Lesson(Record):
     def quotable(self) -> set[str]:
         """The texts of it that a prompt may hold."""
         return {self.shown_text, self.question or as_quoted(self.shown_text)}
+
+
+class Neighbour(NamedTuple):
+    """The example of a similar task."""
+
+    example: Lesson
+    similarity: float
+    closeness: float
+    """The similarity, raised by the spelling that the two tasks share."""
+    source: Source
 
 
 def state_of(stored: StoredState, evidence: Evidence) -> State:

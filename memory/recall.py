@@ -1,21 +1,22 @@
 """Finds the shared lessons and examples that fit a trial."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from random import Random
 from typing import Literal
 
 from reflexq.memory.evidence.holdouts import Recall
-from reflexq.memory.examples import find_examples
+from reflexq.memory.examples import NEAREST, find_neighbours, worth_showing
 from reflexq.memory.index.search import FETCHED, Hit, Match, Search, distinct
 from reflexq.memory.index.sync import Index
 from reflexq.memory.index.vectors import BLEND_SIMILARITY
-from reflexq.memory.lesson import Lesson, state_of, twin_id
+from reflexq.memory.lesson import Lesson, Neighbour, state_of, twin_id
 from reflexq.memory.shareable import mentions_any
 from reflexq.memory.store.lessons import LessonStore, is_distinctive
 from reflexq.pipelines.checks import references
 from reflexq.pipelines.options import Options
-from reflexq.pipelines.records import Reason, Run
+from reflexq.pipelines.records import LeftOut, Reason, Run
 from reflexq.pipelines.task import Task, as_list
 from reflexq.pipelines.text import estimated_tokens
 
@@ -34,11 +35,18 @@ def recall_relevant(
     """Lessons from the same failure, then those of similar tasks, then those tasks' examples."""
     search, stripped = Search(store, index, task.prompt), store.preambles.strip(task.prompt)
     lessons, self_taught = _lessons(search, stripped, task, run, options)
-    examples, left_out = find_examples(search, stripped, task, run, options)
+    neighbours, left_out = list[Neighbour](), Counter[LeftOut]()
+    if options.examples and options.max_examples:
+        floor, is_retry = options.min_similarity, bool(run.trials)
+        neighbours, left_out = find_neighbours(search, task, floor, is_retry=is_retry)
+    examples = worth_showing(neighbours)[: options.max_examples]
     shown = _within_budget([*lessons, *examples], options)
-    left_out["room"] += sum(example not in shown for example in examples)
+    left_out["room"] += sum(example not in shown for example in examples[:NEAREST])
     return Recall(
-        shown=shown, self_taught=self_taught, left_out={} if run.trials else dict(+left_out)
+        shown=shown,
+        self_taught=self_taught,
+        left_out={} if run.trials else dict(+left_out),
+        neighbours=tuple(neighbours),
     )
 
 

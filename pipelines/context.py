@@ -68,7 +68,7 @@ class _Meter:
     started: float = field(default_factory=time.monotonic)
     calls: int = 0
     tokens: int = 0
-    was_refused: bool = False
+    latest: Reply | None = None
     opening: list[Message] | None = None
 
 
@@ -92,6 +92,8 @@ class Context:
         """The number of the trial that this step belongs to, from 1."""
         self.lessons: Sequence[str] = ()
         self.examples: Sequence[Example] = ()
+        self.actor_fields: Mapping[str, Any] = {}
+        """What the batch chose for this trial's requests, such as a stronger model."""
         self.shed = Shed.NOTHING
         self.workspace = Workspace(task.workspace, self.run.workspace, role, self.trial)
         self._meter = _Meter()
@@ -121,10 +123,10 @@ class Context:
         messages: list[Message] = (
             [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
         )
+        role = role or ("judge" if self.role == "evaluator" else self.role)
         request = {
-            **self.options.request_for(
-                role or ("judge" if self.role == "evaluator" else self.role)
-            ),
+            **self.options.request_for(role),
+            **(self.actor_fields if role == "actor" else {}),
             **fields,
             "messages": with_images(messages, self.task.prompt, self._images()),
         }
@@ -138,7 +140,7 @@ class Context:
                 break
         self._meter.tokens += tokens
         self._meter.opening = self._meter.opening or list(messages)
-        self._meter.was_refused = reply.refused
+        self._meter.latest = reply
         return reply
 
     def once(self, work: Callable[[Self], Any]) -> Any:
@@ -176,7 +178,12 @@ class Context:
     @property
     def was_refused(self) -> bool:
         """Whether the latest reply was a refusal."""
-        return self._meter.was_refused
+        return bool(self._meter.latest and self._meter.latest.refused)
+
+    @property
+    def least_logprob(self) -> float | None:
+        """Of the latest reply."""
+        return self._meter.latest.least_logprob if self._meter.latest else None
 
     @property
     def opening(self) -> list[Message] | None:

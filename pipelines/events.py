@@ -42,6 +42,7 @@ _SELF_TAUGHT = (
 )
 _FORM_ONLY = "The content is unknown, so this answer is not kept as an example."
 _STOPS: dict[str | None, str] = {
+    "wrong_label": "a retry would only have guessed at another label",
     "max_trials": "it had used its trials",
     "no_progress": "its score had stopped improving",
     "repeated_answer": "it gave the same answer again",
@@ -99,6 +100,7 @@ def events_of(
     events = [Event(kind="task", title="Task", text=prompt)]
     for number, trial in enumerate(result.trials, 1):
         parts = (
+            *(_how_retried(result.trials[number - 2], trial) if number > 1 else ()),
             *_before(trial, lessons, prompts.get(number)),
             *_acting(trial),
             *_after(trial, lessons),
@@ -109,7 +111,7 @@ def events_of(
 
 def verdict_of(trial: Trial) -> str:
     if trial.passed is None:
-        return "not checked yet"
+        return "answered, with no check" if trial.unchecked else "not checked yet"
     if trial.passed and trial.weak:
         return f"passed, but {_WEAK[trial.weak_reason]}"
     if trial.passed:
@@ -134,7 +136,7 @@ def _before(
         for one in ids:
             yield _lesson("recalled", title, one, lessons).replacing(why=_why(trial.why.get(one)))
     for one in trial.withheld:
-        yield _lesson("withheld", "Withheld", one, lessons).replacing(why=_why(trial.why.get(one)))
+        yield _lesson("withheld", "Held out", one, lessons).replacing(why=_why(trial.why.get(one)))
     for why, number in trial.examples_left_out.items():
         yield Event(kind="note", title="Examples left out", text=f"{number}, for {LEFT_OUT[why]}.")
     if trial.self_taught:
@@ -156,6 +158,11 @@ def _acting(trial: Trial) -> Iterator[Event]:
         yield Event(kind="note", title="Halted", text=_HALTS[trial.halted])
     title = "Refusal" if trial.refused else "Answer, cut off" if trial.cut_off else "Answer"
     yield Event(kind="answer", title=title, text=trial.answer)
+    if trial.said is not None:
+        yield Event(kind="note", title="The model's words", text=trial.said)
+    if trial.confidence is not None:
+        text = f"{trial.confidence:.0%}{', which is doubtful' if trial.doubtful else ''}"
+        yield Event(kind="note", title="Confidence", text=text)
 
 
 def _after(trial: Trial, lessons: Mapping[str, str]) -> Iterator[Event]:
@@ -171,6 +178,13 @@ def _after(trial: Trial, lessons: Mapping[str, str]) -> Iterator[Event]:
     if trial.reflection:
         yield Event(kind="reflection", title="Reflection", text=trial.reflection)
     yield from (_lesson("learned", "Shared", one, lessons) for one in trial.learned)
+
+
+def _how_retried(before: Trial, trial: Trial) -> Iterator[Event]:
+    if trial.escalated:
+        yield Event(kind="note", title="Escalated", text="The stronger model answers this trial.")
+    elif before.plan and before.plan.retry == "resample":
+        yield Event(kind="note", title="Fresh sample", text="The last answer is not shown.")
 
 
 def _ending(result: Result) -> Iterator[Event]:

@@ -22,9 +22,12 @@ def awaits_person(trial: Trial, ending: StopReason | None, options: Options) -> 
         return False
     if options.gate == "split":
         return trial.split
-    return ending is not None and (
-        options.gate == "always" or (options.gate == "failure" and not trial.passed)
-    )
+    if ending is None:
+        return False
+    if options.gate == "doubtful":
+        is_content_unknown = trial.unchecked or trial.weak or trial.form_only
+        return is_content_unknown and trial.doubtful is not False
+    return options.gate == "always" or (options.gate == "failure" and trial.passed is False)
 
 
 def under_review(run: Run, options: Options) -> Trial:
@@ -46,10 +49,12 @@ def decided(run: Run, given: Decision, options: Options, value: JsonValue = None
     if given.decision == "edited":
         feedback = given.comment or run.trials[-1].feedback or "A person corrected this answer."
         edit = Trial(answer=given.answer, passed=True, score=1, value=value, review=review)
+        edit = edit.replacing(is_label=trial.is_label)
         return run.amending(**_failure(feedback)).with_trial(edit)
     if trial is not run.trials[-1]:
         # The next trial builds on the latest, so an earlier answer is brought forward.
         kept = {"answer", "passed", "score", "feedback", "value", "form_only"}
+        kept |= {"escalated", "confidence"}
         run = run.with_trial(Trial(**trial.model_dump(include=kept), reflection=""))
     if given.decision == "rejected":
         feedback = given.comment or trial.feedback or "A person rejected this answer."
@@ -58,14 +63,15 @@ def decided(run: Run, given: Decision, options: Options, value: JsonValue = None
             one.replacing(score=0.0) if one.answer == trial.answer else one for one in run.trials
         ]
         return run.replacing(trials=trials).amending(
-            **_failure(feedback), review=review, reflection=None
+            **_failure(feedback), review=review, reflection=None, plan=None
         )
     if given.timed_out and not trial.passed:
         run = run.amending(weak=True, weak_reason="timeout")
     # A person who approves has read the content too.
-    return run.amending(passed=True, review=review, form_only=trial.form_only and given.timed_out)
+    form_only = trial.form_only and given.timed_out
+    return run.amending(passed=True, unchecked=False, review=review, form_only=form_only)
 
 
 def _failure(feedback: str) -> dict[str, object]:
     no_pass = {"passed": False, "weak": False, "weak_reason": None, "form_only": False}
-    return {**no_pass, "score": 0.0, "feedback": feedback}
+    return {**no_pass, "unchecked": False, "score": 0.0, "feedback": feedback}

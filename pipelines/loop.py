@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from reflexq.pipelines.gate import awaits_person, under_review
 from reflexq.pipelines.options import Options
-from reflexq.pipelines.records import Result, Run, Status, StopReason, Usage
+from reflexq.pipelines.records import Result, Run, Status, StopReason, Trial, Usage
 from reflexq.pipelines.stopping import reason_to_stop, spent_budget
 from reflexq.pipelines.strategies import strategy_of
 from reflexq.pipelines.task import Task
@@ -43,7 +43,7 @@ def next_step(task: Task, run: Run, options: Options) -> Step | Stop:
         return FIRST_STEP
 
     number, trial = len(run.trials), run.trials[-1]
-    if trial.passed is None:
+    if not trial.is_evaluated:
         return Step("evaluator", number)
 
     ending = reason_to_stop(run, options)
@@ -58,12 +58,12 @@ def next_step(task: Task, run: Run, options: Options) -> Step | Stop:
     # The outcome is settled by now, so the hidden check cannot steer anything.
     if task.hidden_check and run.hidden_passed is None and run.hidden_error is None:
         return Step("hidden_check", number)
-    return Stop("passed" if ending == "passed" else "failed", ending)
+    return Stop(ending if ending in ("passed", "answered") else "failed", ending)
 
 
 def _is_worth_reflecting(task: Task, run: Run, options: Options, ending: StopReason | None) -> bool:
     strategy, trial = strategy_of(options), run.trials[-1]
-    if trial.refused:
+    if trial.refused or trial.unchecked or not run.plan.reflects:
         return False
     if ending is None:
         return strategy.reflects(task)
@@ -103,6 +103,8 @@ def result_of(task: Task, run: Run, stop: Stop, usage: Usage, options: Options) 
         answer=best.answer if best else None,
         value=best.value if best else None,
         score=best.score if best else None,
+        confidence=best.confidence if best else None,
+        model=_model_behind(best, options) if best else None,
         weak_reason=best.weak_reason if best else None,
         hidden_passed=run.hidden_passed,
         hidden_error=run.hidden_error,
@@ -113,3 +115,7 @@ def result_of(task: Task, run: Run, stop: Stop, usage: Usage, options: Options) 
         workspace=run.workspace,
         usage=usage,
     )
+
+
+def _model_behind(trial: Trial, options: Options) -> str | None:
+    return None if trial.review and trial.review.decision == "edited" else options.model_of(trial)

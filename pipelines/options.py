@@ -22,6 +22,7 @@ from reflexq.pipelines.models.routes import (
     check_endpoints,
     with_kinds,
 )
+from reflexq.pipelines.records import Trial
 from reflexq.pipelines.task import CheckSpec, Task, Tools
 from reflexq.pipelines.text import is_chinese
 
@@ -82,6 +83,7 @@ class Options(Limits):
     """docs/options.md explains each field. The limits are those of the endpoint at `base_url`."""
 
     model: ModelName = LOCAL
+    escalate_to: ModelName | None = None
     reflector_model: ModelName | None = None
     judge_model: ModelName | None = None
     base_url: BaseUrl | None = None
@@ -103,7 +105,7 @@ class Options(Limits):
     panel: Annotated[list[Judge], Field(max_length=15)] = []
     vote: Literal["majority", "unanimous", "mean"] = "majority"
 
-    strategy: str = "reflexion"
+    strategy: str = "auto"
     preset: Literal["reflexion-paper"] | None = None
     max_reflections: Positive = 3
     tools: Tools | None = None
@@ -115,7 +117,7 @@ class Options(Limits):
     stop_on_repeat: bool = False
     max_task_tokens: Positive | None = None
     max_task_seconds: Annotated[float, Field(gt=0)] | None = None
-    gate: Literal["always", "failure", "split"] | None = None
+    gate: Literal["always", "failure", "split", "doubtful"] | None = None
     gate_timeout: Annotated[float, Field(gt=0, le=10**9)] | None = None
     gate_default: Literal["uphold", "approve", "reject"] = "uphold"
 
@@ -129,7 +131,7 @@ class Options(Limits):
     withhold: bool = True
     scouts: bool = True
     max_lessons: Annotated[int, Field(ge=0, le=20)] = 3
-    max_examples: Annotated[int, Field(ge=0, le=20)] = 3
+    max_examples: Annotated[int, Field(ge=0, le=100)] = 20
     max_recall_tokens: Positive = 600
     min_similarity: Annotated[float, Field(ge=-1, le=1)] = 0.4
 
@@ -179,12 +181,16 @@ class Options(Limits):
     @property
     def models(self) -> set[str]:
         roles = {self.model, self.model_for("reflector"), self.model_for("judge")}
-        return roles | {judge.model for judge in self.panel if judge.model}
+        others = (self.escalate_to, *(judge.model for judge in self.panel))
+        return roles | {model for model in others if model}
 
     def model_for(self, role: ModelRole) -> str:
         return {"reflector": self.reflector_model, "judge": self.judge_model}.get(
             role
         ) or self.model
+
+    def model_of(self, trial: Trial) -> str:
+        return (trial.escalated and self.escalate_to) or self.model
 
     def route(self, model: str) -> Route:
         """`NAME:MODEL` goes to the endpoint with that name, and any other model to `base_url`."""

@@ -12,9 +12,12 @@ from reflexq.pipelines.text import strip_reasoning, well_formed
 
 _SHOWN = 50
 
-Status = Literal["passed", "failed", "error", "cancelled", "pending", "waiting"]
+Status = Literal["passed", "failed", "answered", "error", "cancelled", "pending", "waiting"]
+ENDED: tuple[Status, ...] = ("passed", "failed", "answered", "error")
 StopReason = Literal[
     "passed",
+    "answered",
+    "wrong_label",
     "max_trials",
     "no_progress",
     "repeated_answer",
@@ -31,6 +34,9 @@ WeakReason = Literal["no_tests", "self_written_tests", "critic", "timeout"]
 LeftOut = Literal["system", "passage", "room"]
 """Why a similar task's example is not shown: it was solved under other instructions, it is about
 a passage that this task lacks, or it does not fit in `max_recall_tokens`."""
+Aid = Literal["examples", "lessons", "history", "reflection"]
+"""What a trial is given only for as long as it pays. `history` is a retry's view of the last answer
+and its feedback."""
 
 
 class Record(BaseModel):
@@ -106,6 +112,8 @@ class Reply(Record):
     output_tokens: int = 0
     nanodollars: int | None = None
     """What it cost, if its model has a price."""
+    least_logprob: float | None = None
+    """The log-probability of its least likely token, if the endpoint gave those."""
 
     @property
     def answer(self) -> str:
@@ -162,6 +170,24 @@ class Review(Record):
     """What the checks had said of the answer that was reviewed."""
 
 
+class Draw(Record):
+    """A random choice of whether to use an aid."""
+
+    used: bool = True
+    matched: bool = False
+    """It is in the sample where the aid is used as often as not, which measures its effect."""
+
+
+class Plan(Record):
+    """What the batch chose to follow a trial, as far as the run's limits allow."""
+
+    stop: StopReason | None = None
+    reflects: bool = True
+    retry: Literal["revise", "resample", "escalate"] = "revise"
+    draws: dict[Aid, Draw] = {}
+    """The next trial's outcome is evidence on these."""
+
+
 class Version(Record):
     value: JsonValue
     role: Role
@@ -180,6 +206,20 @@ class Trial(Record):
     """One attempt. The actor, the evaluator and the reflector each fill in their part."""
 
     answer: str
+    said: str | None = None
+    """The model's own words, if `answer` is the label that was taken for them."""
+    is_label: bool = False
+    """The references of similar tasks form a closed set of labels."""
+    escalated: bool = False
+    """The model named by `escalate_to` gave the answer."""
+    confidence: float | None = None
+    """The chance that the answer is right, judged without this task's reference."""
+    doubtful: bool | None = None
+    """The confidence is among the lowest. None if the memory has no calibration to go by."""
+    signals: list[float] = []
+    """What the confidence was worked out from."""
+    calibrated_on: int = 0
+    """How many labelled rows that rests on."""
     cut_off: bool = False
     """The answer ended at the token limit."""
     refused: bool = False
@@ -204,6 +244,8 @@ class Trial(Record):
     """Ids of what this trial helps to measure, whether shown or held out."""
     measures_recall: bool = False
     """The same for recall as a whole."""
+    draws: dict[Aid, Draw] = {}
+    """For a first trial, whether it was shown the examples and the new lessons that were found."""
     recall_error: str | None = None
     """Why the trial went ahead without recall."""
     examples_left_out: dict[LeftOut, int] = {}
@@ -212,6 +254,8 @@ class Trial(Record):
     """It recalled a lesson that this task or its twin taught earlier, and so measures nothing."""
 
     passed: bool | None = None
+    unchecked: bool = False
+    """The task has no check, so `passed` stays None unless a person decides."""
     score: float | None = None
     feedback: str | None = None
     value: JsonValue = None
@@ -227,9 +271,15 @@ class Trial(Record):
     overturned: bool = False
     """A recheck has changed its verdict."""
 
+    plan: Plan | None = None
     reflection: str | None = None
+    reflector_tokens: int = 0
     learned: list[str] = []
     """Ids of the shared lessons drawn from this trial."""
+
+    @property
+    def is_evaluated(self) -> bool:
+        return self.passed is not None or self.unchecked
 
 
 class Run(Record):
@@ -260,9 +310,14 @@ class Run(Record):
 
     @property
     def best(self) -> Trial | None:
-        """The checked trial with the highest score; among equals, the latest."""
-        checked = [trial for trial in reversed(self.trials) if trial.passed is not None]
-        return max(checked, key=lambda trial: (trial.passed, trial.score or 0), default=None)
+        """The evaluated trial with the highest score; among equals, the latest."""
+        evaluated = [trial for trial in reversed(self.trials) if trial.is_evaluated]
+        return max(evaluated, key=lambda one: (bool(one.passed), one.score or 0), default=None)
+
+    @property
+    def plan(self) -> Plan:
+        """What is to follow the latest trial."""
+        return self.trials[-1].plan or Plan() if self.trials else Plan()
 
     def up_to_best(self) -> Self:
         best = self.best
@@ -278,13 +333,17 @@ class Run(Record):
 
 
 class Result(Record):
-    """How a task ended, or how far it is. `answer`, `value` and `score` are the best trial's."""
+    """How a task ended, or how far it is. The answer and its figures are the best trial's."""
 
     id: str
     status: Status
     answer: str | None
     value: JsonValue
     score: float | None
+    confidence: float | None
+    """The chance that the answer is right, judged without a reference. None if nothing says."""
+    model: str | None
+    """The one that gave the answer. None if a person wrote it."""
     weak_reason: WeakReason | None
     """What a pass rests on, if that is less than a real check."""
     hidden_passed: bool | None

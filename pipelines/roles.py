@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 from pydantic import JsonValue
 
-from reflexq.pipelines.checks import asks_model, is_finished, run_checks
+from reflexq.pipelines.checks import asks_model, is_finished, is_unchecked, run_checks
 from reflexq.pipelines.checks.external import as_verdict
 from reflexq.pipelines.context import Context
 from reflexq.pipelines.errors import TaskFault
@@ -34,9 +35,14 @@ def act(context: Context) -> Trial:
 
 
 def evaluate(context: Context) -> Run:
-    verdict = _verdict(context)
+    run = context.run.amending(**_evaluation(context))
+    if (trial := run.trials[-1]).said and trial.passed is False:
+        # The model may have given a right label that no earlier task had.
+        as_said = context.run.amending(answer=trial.said, said=None)
+        if (evaluation := _evaluation(context.at(as_said)))["passed"]:
+            run = as_said.amending(**evaluation)
     run_hooks("reset", context)
-    return context.run.amending(**dict(verdict))
+    return run
 
 
 def recheck(context: Context) -> Run:
@@ -46,12 +52,12 @@ def recheck(context: Context) -> Run:
         if old.review and not old.review.timed_out:
             trials.append(old)
             continue
-        verdict = _verdict(context.at(run.replacing(trials=run.trials[:number])))
-        is_changed = old.passed not in (None, verdict.passed)
-        trial = old.replacing(**dict(verdict), overturned=old.overturned != is_changed)
+        evaluation = _evaluation(context.at(run.replacing(trials=run.trials[:number])))
+        is_changed = old.passed not in (None, evaluation["passed"])
+        trial = old.replacing(**evaluation, overturned=old.overturned != is_changed)
         trials.append(trial.replacing(reflection=None) if is_changed else trial)
     # A fault in some other step than the check's stands, unless an answer now passes.
-    is_mended = run.trials[-1].passed is None or any(trial.passed for trial in trials)
+    is_mended = not run.trials[-1].is_evaluated or any(trial.passed for trial in trials)
     is_mended = is_mended or (run.error or "").startswith(RECHECK_FAILED)
     return run.replacing(
         trials=trials,
@@ -60,6 +66,15 @@ def recheck(context: Context) -> Run:
         hidden_passed=None,
         hidden_error=None,
     )
+
+
+def _evaluation(context: Context) -> dict[str, Any]:
+    """The evaluator's fields of the latest trial."""
+    if not is_unchecked(as_list(context.task.check)):
+        return {**dict(_verdict(context)), "unchecked": False}
+    trial = context.trials[-1]
+    nothing = dict(Verdict(passed=False)) | dict.fromkeys(("passed", "score", "feedback"))
+    return nothing | {"unchecked": True, "value": trial.answer if trial.is_label else None}
 
 
 def _verdict(context: Context) -> Verdict:
@@ -80,11 +95,11 @@ def _is_unfinished(checks: list[CheckSpec], context: Context) -> bool:
     trial, limit = context.trials[-1], context.options.actor.max_tokens
     # A limit of a few tokens is the usual way to ask for a label and nothing more.
     is_label = limit is not None and limit <= _LABEL_TOKENS and len(trial.answer.split()) == 1
-    return trial.cut_off and not (is_label or is_finished(checks, trial.answer))
+    return trial.cut_off and not (is_label or trial.said or is_finished(checks, trial.answer))
 
 
 def review(context: Context, decision: Decision) -> Run:
-    value: JsonValue = None
+    value: JsonValue = decision.answer if context.trials[-1].is_label else None
     readers = [check for check in as_list(context.task.check) if check["type"] in _READERS]
     free = [check for check in readers if not asks_model([check])]
     if decision.decision == "edited" and free:

@@ -14,9 +14,13 @@ def reason_to_stop(run: Run, options: Options) -> StopReason | None:
     if trial.review and trial.review.decision == "rejected":
         # A person's comment is worth another trial, whatever the limits.
         return None if trial.review.comment else "rejected"
+    if trial.unchecked:
+        return None if run.plan.retry == "escalate" and not run.closed else "answered"
     if len(counted) >= options.max_trials:
         return "max_trials"
-    if options.stop_on_repeat and _repeats(counted):
+    if run.plan.stop:
+        return run.plan.stop
+    if options.stop_on_repeat and repeats(counted):
         return "repeated_answer"
     if options.patience and _trials_since_progress(counted) >= options.patience:
         return "no_progress"
@@ -31,7 +35,8 @@ def spent_budget(run: Run, options: Options) -> StopReason | None:
     return None
 
 
-def _repeats(trials: list[Trial]) -> bool:
+def repeats(trials: list[Trial]) -> bool:
+    """Whether the last of them gave an answer that an earlier one had given."""
     *earlier, latest = (trial.answer.strip() for trial in trials)
     return latest in earlier
 

@@ -21,7 +21,7 @@ from reflexq.pipelines.events import Event
 from reflexq.pipelines.gate import Decision
 from reflexq.pipelines.keywords import checking_keywords, taking
 from reflexq.pipelines.options import BATCH_OPTIONS, Options
-from reflexq.pipelines.records import Result, Results
+from reflexq.pipelines.records import ENDED, Result, Results
 from reflexq.workers.ledger.batches.reopening import reopen_to_retry
 from reflexq.workers.ledger.batches.task_events import read_events
 from reflexq.workers.ledger.connection import explaining_redis
@@ -80,7 +80,7 @@ class Batch:
                 seen += len(page)
                 rows = [row for row in page if row is not None]
                 ended = self._results(rows) if rows else []
-                yield from (one for one in ended if one.status in ("passed", "failed", "error"))
+                yield from (one for one in ended if one.status in ENDED)
             if status.settled:
                 break
         if status.state in ("paused", "waiting"):

@@ -11,11 +11,13 @@ from pydantic import BaseModel
 from reflexq.backend import Backend
 from reflexq.batches.deletion import delete_lesson, finish_interrupted
 from reflexq.batches.options import for_new_batch, given_options
-from reflexq.files.formats.options import FileOptions
+from reflexq.batches.teaching import Progress, references_in, teach
+from reflexq.files.formats.options import FileOptions, reading_of
 from reflexq.files.jsonl import check_writable, write_lines
 from reflexq.files.lessons import Text, add_rows, as_row, checked_row, read_rows
+from reflexq.files.tasks.reader import Tasks
 from reflexq.memory.editing import reword
-from reflexq.memory.effect import Experiment
+from reflexq.memory.evidence.choices import Chooser, read_tallies
 from reflexq.memory.evidence.credit import credit, credit_to_learned
 from reflexq.memory.evidence.holdouts import Recall, hold_out
 from reflexq.memory.index.search import Match, Search
@@ -116,6 +118,20 @@ class Memory:
             return lesson
         raise self._full()
 
+    @taking(BATCH_OPTIONS, "Nothing was taught.")
+    def teach(
+        self, rows: Tasks, *, progress: Progress = lambda done, total: None, **options: Any
+    ) -> int:
+        """Keep each row's reference as an example, at no model call. Returns how many were kept.
+
+        `rows` and `options` are read as by `Client.submit`. A row with no reference is skipped,
+        and if any row is invalid, none is kept. `progress` is told how many rows are done.
+        """
+        given = self._options(options)
+        with references_in(rows, given, reading_of(options)) as checked:
+            resolved = self._resolved(given) if self._names_an_endpoint(options) else None
+            return teach(self._backend, self._store_to_write(resolved), checked, given, progress)
+
     def edit(self, lesson_id: str, text: str) -> Lesson:
         """Returns the lesson that now holds this text, with the same source tasks.
 
@@ -209,8 +225,8 @@ class Memory:
             found = recall_regardless(store, Task(prompt=task), run, given, Random(given.seed))
         if failure:  # Its own lessons are then this run's, and the retry puts them to the test.
             found = found.replacing(self_taught=False)
-        if given.withhold and given.shares_lessons:
-            return hold_out(found, Experiment(), Random())
+        if given.withhold and given.shares_lessons and not found.self_taught:
+            return hold_out(found, Chooser(read_tallies({}), Random()))
         return found
 
     @taking(BATCH_OPTIONS)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 from reflexq.local_model.chat_server import ChatServer, Failure, Reply, Request
 from reflexq.pipelines.keywords import checking_keywords
 
-__all__ = ["Ending", "Failure", "Request", "ScriptedEndpoint", "ToolCall"]
+__all__ = ["Ending", "Failure", "Request", "Scored", "ScriptedEndpoint", "ToolCall"]
 
 
 class ToolCall(NamedTuple):
@@ -28,7 +28,14 @@ class Ending(NamedTuple):
     finish_reason: str
 
 
-Outcome = str | Ending | Failure | ToolCall | list[ToolCall]
+class Scored(NamedTuple):
+    """A reply with a log-probability, which is sent as its one token's if the request asks."""
+
+    text: str
+    logprob: float
+
+
+Outcome = str | Ending | Scored | Failure | ToolCall | list[ToolCall]
 
 
 @checking_keywords
@@ -112,13 +119,15 @@ def _with_usage(request: Request, outcome: Outcome) -> Reply | Failure:
     if isinstance(outcome, Failure):
         return outcome
     read = math.ceil(len(request.text) / 4)
+    if isinstance(outcome, Scored):
+        return Reply(outcome.text, read, math.ceil(len(outcome.text) / 4), logprobs=[outcome])
     if isinstance(outcome, str | Ending):
         text, reason = (outcome, "stop") if isinstance(outcome, str) else outcome
         return Reply(text, read, math.ceil(len(text) / 4), reason)
     calls = outcome if isinstance(outcome, list) else [outcome]
     if not all(isinstance(call, ToolCall) for call in calls):
         raise TypeError(
-            f"A script returns a string, an Ending, a Failure or ToolCalls, not {outcome!r}."
+            f"A script returns a string, an Ending, a Scored, a Failure or ToolCalls, not {outcome!r}."
         )
     sent = [_as_sent(f"call_{len(request.messages)}_{n}", call) for n, call in enumerate(calls)]
     return Reply("", read, math.ceil(len(json.dumps(calls)) / 4), "tool_calls", sent)

@@ -1,17 +1,15 @@
-"""Holds some trials out from what was recalled for them, at random, to measure its effect."""
+"""Chooses how much of what was recalled a trial is shown."""
 
-from random import Random
-from typing import NamedTuple
+from math import prod
 
-from reflexq.memory.effect import Experiment
-from reflexq.memory.lesson import Lesson
-from reflexq.pipelines.records import Example, LeftOut, Reason, Record, Trial
+from pydantic import Field
 
-_LEAST_SHARE = 0.005
-_MOST_FOR_A_LESSON = 0.5
-_MOST_FOR_ALL_RECALL = 0.2
-_BACKED_OFF_SHARE = 0.9
-_BACK_OFF_AT = 0.975
+from reflexq.memory.evidence.choices import Chooser, Side, cautious_share
+from reflexq.memory.lesson import Lesson, Neighbour
+from reflexq.pipelines.records import Aid, Draw, Example, LeftOut, Reason, Record, Trial
+
+# Until a lesson has been in this many trials, it is judged by how new lessons have done so far.
+_NEW_FOR = 4
 
 
 class Recall(Record):
@@ -24,13 +22,16 @@ class Recall(Record):
     """Why each of those had been recalled."""
     all_withheld: bool = False
     measured: tuple[str, ...] = ()
-    """Ids of what this trial helps to measure, whether shown or held out."""
+    """Ids of the lessons that this trial helps to measure, whether shown or held out."""
     measures_recall: bool = False
+    draws: dict[Aid, Draw] = {}
     error: str | None = None
     left_out: dict[LeftOut, int] = {}
     """How many examples of similar tasks are not shown, for each reason."""
     self_taught: bool = False
     """Some of it was found only because this task, or its twin, taught it."""
+    neighbours: tuple[Neighbour, ...] = Field((), exclude=True, repr=False)
+    """The examples of similar tasks, nearest first, whether or not they are shown."""
 
     @property
     def lessons(self) -> list[str]:
@@ -54,54 +55,66 @@ class Recall(Record):
             all_withheld=self.all_withheld,
             measured=list(self.measured),
             measures_recall=self.measures_recall,
+            draws=self.draws,
             recall_error=self.error,
             examples_left_out=self.left_out,
             self_taught=self.self_taught,
         )
 
 
-def is_backed_off(overall: Experiment) -> bool:
-    return overall.chance_of_harm > _BACK_OFF_AT
+def hold_out(recall: Recall, chooser: Chooser, *, is_retry: bool = False) -> Recall:
+    """One draw decides the examples, one the new lessons, and one each of the other lessons.
 
-
-def hold_out(recall: Recall, overall: Experiment, random: Random) -> Recall:
-    """`overall` is how the batch's first trials have gone with and without recall."""
-    if recall.self_taught:  # It would measure only that a task remembers itself.
-        return recall
-    found = recall.shown
-    share = _BACKED_OFF_SHARE if is_backed_off(overall) else _share(overall, _MOST_FOR_ALL_RECALL)
-    of_all = _draw(share, random)
-    unpinned = [lesson for lesson in found if lesson.state != "pinned"]
-    # A trial with everything held out says nothing of any one lesson.
-    draws = {
-        lesson.id: _Draw(is_held_out=True, is_measured=False)
-        if of_all.is_held_out
-        else _draw(_share(lesson.evidence, _MOST_FOR_A_LESSON), random)
-        for lesson in unpinned
-    }
-    held_out = tuple(lesson for lesson, draw in draws.items() if draw.is_held_out)
+    A retry gets the examples and the new lessons unless they do harm. Pinned ones are always shown.
+    """
+    shares, draws, by_id = list[float](), dict[Aid, Draw](), dict[str, Draw]()
+    for aid, members in _groups(recall, chooser):
+        if aid is None:
+            shares.append(_own_share(members[0]) if chooser.explores else 0)
+        else:
+            is_harmful = chooser.tallies[aid].is_harmful
+            shares.append(float(is_harmful) if is_retry else chooser.share_of(aid))
+        draw = chooser.draw_at(shares[-1])
+        by_id |= {member.id: draw for member in members}
+        if aid and chooser.explores and not is_retry:
+            draws[aid] = draw
+    held_out = [one for one in recall.shown if not by_id.get(one.id, Draw()).used]
+    is_all = bool(by_id) and len(held_out) == len(by_id)
+    lessons = (one.id for one in recall.shown if one.kind != "example" and one.id in by_id)
     return recall.replacing(
-        shown=tuple(lesson for lesson in found if lesson.id not in held_out),
-        withheld=held_out,
-        why={one.id: one.why for one in found if one.why and one.id in held_out},
-        all_withheld=of_all.is_held_out and bool(unpinned),
-        measured=tuple(lesson for lesson, draw in draws.items() if draw.is_measured),
-        measures_recall=of_all.is_measured and bool(unpinned),
+        shown=tuple(one for one in recall.shown if one not in held_out),
+        withheld=tuple(one.id for one in held_out),
+        why={one.id: one.why for one in held_out if one.why},
+        all_withheld=is_all,
+        measured=tuple(lesson for lesson in lessons if by_id[lesson].matched),
+        measures_recall=bool(by_id)
+        and chooser.is_matched(prod(shares) if is_all else 1 - prod(shares)),
+        draws=draws,
     )
 
 
-class _Draw(NamedTuple):
-    is_held_out: bool
-    is_measured: bool
+def _groups(recall: Recall, chooser: Chooser) -> list[tuple[Aid | None, list[Lesson]]]:
+    """What is shown or held out together, with the aid whose tally decides that."""
+    unpinned = [one for one in recall.shown if one.state != "pinned"]
+    lessons = [one for one in unpinned if one.kind != "example"]
+    distrusted = chooser.tallies["lessons"].is_dropped
+    judged_alone = [one for one in lessons if _stands_alone(one, distrusted)]
+    groups: list[tuple[Aid | None, list[Lesson]]] = [
+        ("examples", [one for one in unpinned if one.kind == "example"]),
+        ("lessons", [one for one in lessons if one not in judged_alone]),
+        *((None, [one]) for one in judged_alone),
+    ]
+    return [group for group in groups if group[1]]
 
 
-def _draw(share: float, random: Random) -> _Draw:
-    """Whatever the share, a measured trial is as likely to be held out as to be shown."""
-    point = random.random()
-    return _Draw(point < share, abs(point - share) < min(share, 1 - share))
+def _own_share(lesson: Lesson) -> float:
+    """At most half, so that the evidence goes on growing until a harmful lesson is retired."""
+    counts = lesson.evidence
+    used, unused = Side(counts.shown, counts.passed), Side(counts.withheld, counts.withheld_passed)
+    return cautious_share(used, unused)
 
 
-def _share(experiment: Experiment, most: float) -> float:
-    """A holdout costs little while trials fail anyway, and is wasted once harm is ruled out."""
-    failure_rate = (experiment.shown - experiment.passed) / (experiment.shown + 1)
-    return max(_LEAST_SHARE, most * failure_rate * min(1, 2 * experiment.chance_of_harm))
+def _stands_alone(lesson: Lesson, distrusted: bool) -> bool:
+    """One bad lesson must not count against all, nor a proven one fall with the rest."""
+    evidence = lesson.evidence
+    return evidence.helps if distrusted else evidence.shown + evidence.withheld >= _NEW_FOR

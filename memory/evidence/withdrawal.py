@@ -1,11 +1,9 @@
 """Takes back what was drawn from a verdict that was wrong, or from a batch that is deleted."""
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Self
 
-from reflexq.memory.evidence.credit import credit, credit_to_learned, credit_to_recall
 from reflexq.memory.lesson import Lesson, Source, digest, example_id
 from reflexq.memory.store.lessons import LessonStore
 from reflexq.pipelines.records import Run
@@ -91,22 +89,18 @@ def withdraw_overturned(store: LessonStore, batch: str, task: str, old: Run, new
     withdraw_answers(store, task, _passing(old) - _passing(new))
 
 
+def withdraw_reference(store: LessonStore, batch: str, task: str, corrected: str | None) -> None:
+    """The batch's reference for this task, unless it is still the `corrected` one."""
+    for example in _unpinned(store, [example_id(task)]):
+        given = (s for s in store.sources(example.id) if s.by_reference and s.batch == batch)
+        store.withdraw(example.id, (s for s in given if (s.wording or example.text) != corrected))
+
+
 def withdraw_answers(store: LessonStore, task: str, wrong: set[str]) -> None:
     """From the task's example, whichever batch gave them."""
     for example in _unpinned(store, [example_id(task)] if wrong else []):
         sources = store.sources(example.id)
         store.withdraw(example.id, (s for s in sources if (s.wording or example.text) in wrong))
-
-
-def evidence_in(run: Run) -> Counter[tuple[str | None, str]]:
-    """All the counts that the run's trials raise: of lessons and, under None, of recall itself."""
-    counts = Counter[tuple[str | None, str]]()
-    for number, trial in enumerate(run.trials, 1):
-        if trial.passed is not None:
-            so_far = run.replacing(trials=run.trials[:number])
-            counts.update([*credit(so_far), *credit_to_learned(so_far, trial.learned)])
-            counts.update((None, count) for count in credit_to_recall(so_far))
-    return counts
 
 
 def _unpinned(store: LessonStore, ids: Iterable[str]) -> list[Lesson]:

@@ -26,6 +26,7 @@ from reflexq.memory.store.eviction import DEFAULT_CAPACITY, Eviction
 from reflexq.memory.store.index_log import IndexLog, IndexName, lesson_of
 from reflexq.memory.store.keys import NAMESPACES, Category, Condition, Keyspace
 from reflexq.memory.store.preambles import Preambles
+from reflexq.memory.store.track_record import TrackRecord
 from reflexq.memory.wording import is_specific
 
 _FIELDS = ("text", "kind", "question", "state", "parents", *Evidence.model_fields)
@@ -47,12 +48,13 @@ class LessonStore:
         self.index_log = IndexLog(keyspace)
         self.preambles = Preambles(keyspace)
         self.deletions = Deletions(keyspace)
+        self.track_record = TrackRecord(keyspace)
         self.eviction = Eviction(keyspace, self.all, self.delete)
 
     def add(self, lesson: Lesson, source: Source, *, replaces: bool = False) -> bool:
         """Returns whether anything was new. A known lesson keeps its text, state and evidence.
 
-        With `replaces`, a known example takes the new answer, unless a person decided on it.
+        With `replaces`, a known example takes the new answer, unless its own is more trusted.
         """
         embedded = source.gist or self.preambles.strip(source.task)
         source = source.replacing(gist=embedded if sentences.is_long(source.task) else None)
@@ -86,13 +88,15 @@ class LessonStore:
 
     def sources(self, lesson: str) -> list[Source]:
         """One for each task and batch that gave it."""
-        stored = dict(self._redis.hscan_iter(self._key("lesson", lesson), match="*:*", count=_PAGE))
-        tasks = sorted(field.partition(":")[2] for field in stored if field.startswith("source:"))
-        return [
-            source
-            for task in tasks
-            for source in _sources(stored[f"source:{task}"], stored.get(f"later:{task}"))
-        ]
+        stored = self._redis.hscan_iter(self._key("lesson", lesson), match="*:*", count=_PAGE)
+        return _sources_in(dict(stored))
+
+    def sources_of_examples(self, examples: Sequence[str]) -> dict[str, list[Source]]:
+        """In one round trip. Unlike a lesson, an example has only a few."""
+        with self._redis.pipeline(transaction=False) as pipeline:
+            for example in examples:
+                pipeline.hgetall(self._key("lesson", example))
+            return dict(zip(examples, map(_sources_in, pipeline.execute()), strict=True))
 
     def sources_from(self, lesson: str, task: str) -> list[Source]:
         fields = [f"{which}:{digest(task)}" for which in ("source", "later")]
@@ -113,11 +117,11 @@ class LessonStore:
         key = self._key(category)
         return list(self._redis.zrevrange(key, places.start, places.stop - 1)) if places else []
 
-    def sample(self, count: int, random: Random) -> list[Lesson]:
-        size = self.size("lessons")
+    def sample(self, count: int, random: Random, category: Category = "lessons") -> list[Lesson]:
+        size = self.size(category)
         with self._redis.pipeline(transaction=False) as pipeline:
             for rank in random.sample(range(size), min(count, size)):
-                pipeline.zrange(self._key("lessons"), rank, rank)
+                pipeline.zrange(self._key(category), rank, rank)
             ids = [lesson for found in pipeline.execute() for lesson in found]
         return list(self.get(ids).values())
 
@@ -196,6 +200,15 @@ class LessonStore:
     def principles_from(self, lesson: str) -> list[str]:
         principles = self.get(self._redis.smembers(self._key("principles"))).values()
         return [one.id for one in principles if lesson in one.parents and one.id != lesson]
+
+
+def _sources_in(stored: dict[str, str]) -> list[Source]:
+    tasks = sorted(field.partition(":")[2] for field in stored if field.startswith("source:"))
+    return [
+        source
+        for task in tasks
+        for source in _sources(stored[f"source:{task}"], stored.get(f"later:{task}"))
+    ]
 
 
 def _sources(first: str | None, later: str | None) -> list[Source]:

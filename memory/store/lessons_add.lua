@@ -9,17 +9,14 @@ local lesson, task, fields, source = given.id, given.task, given.fields, given.s
 local key, is_example = key_of(lesson), fields.kind == 'example'
 local text, state = unpack(redis.call('HMGET', key, 'text', 'state'))
 
-local function has_a_persons_answer()
+local function may_replace()
+  if not given.replaces or state == 'pinned' or is_retired(lesson) then return false end
   for _, one in ipairs(tasks_of(lesson)) do
     for _, other in ipairs(sources_of(lesson, one)) do
-      if other.by_person and not other.wording then return true end
+      if not other.wording and rank(other) > rank(source) then return false end
     end
   end
-end
-
-local function may_replace()
-  local is_decided = state == 'pinned' or is_retired(lesson)
-  return given.replaces and not is_decided and (source.by_person or not has_a_persons_answer())
+  return true
 end
 
 if not text then

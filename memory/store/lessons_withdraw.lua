@@ -22,7 +22,7 @@ local successor
 for _, task in ipairs(tasks_of(lesson)) do
   for _, source in ipairs(sources_of(lesson, task)) do
     if not (gave_the_text and source.wording) then return end
-    if source.by_person or not (successor and successor.by_person) then successor = source end
+    if not successor or rank(source) >= rank(successor) then successor = source end
   end
 end
 if not successor then

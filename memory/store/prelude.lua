@@ -60,6 +60,11 @@ local function sources_of(lesson, task)
   return sources
 end
 
+-- A person's answer outranks a reference, and a reference a model's answer.
+local function rank(source)
+  return source.by_person and 2 or source.by_reference and 1 or 0
+end
+
 local function save_sources(lesson, task, sources)
   local key, entry = key_of(lesson), lesson .. ':' .. task
   redis.call('HDEL', key, 'later:' .. task)

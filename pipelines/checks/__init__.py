@@ -3,8 +3,11 @@
 from reflexq.pipelines.checks.specs import (
     asks_model,
     is_finished,
+    is_unchecked,
     most_calls,
     parse_checks,
+    parse_hidden_checks,
+    reference_answer,
     references,
     run_checks,
     runs_code,
@@ -14,8 +17,11 @@ from reflexq.pipelines.checks.specs import (
 __all__ = [
     "asks_model",
     "is_finished",
+    "is_unchecked",
     "most_calls",
     "parse_checks",
+    "parse_hidden_checks",
+    "reference_answer",
     "references",
     "run_checks",
     "runs_code",

@@ -31,6 +31,11 @@ class Check(Component):
         return []
 
     @property
+    def whole_reference(self) -> str | None:
+        """A reference that is a whole reply, and so can be an example for other tasks."""
+        return None
+
+    @property
     def uses_reference(self) -> bool:
         return bool(self.references)
 
@@ -45,6 +50,13 @@ class Check(Component):
     @abstractmethod
     def run(self, task: Task, answer: str, context: Context) -> Verdict:
         """Judge one answer. However absurd it is, that is a verdict and not an exception."""
+
+
+class NoCheck(Check):
+    """The `none` check. Its task is answered once, and gets no verdict."""
+
+    def run(self, task: Task, answer: str, context: Context) -> Verdict:
+        return failed("Nothing checks this answer.")
 
 
 def passed(value: JsonValue, *, score: float = 1.0, weak: WeakReason | None = None) -> Verdict:

@@ -8,7 +8,7 @@ from reflexq.pipelines.components.registry import Components
 from reflexq.pipelines.context import Context
 from reflexq.pipelines.errors import InputError
 from reflexq.pipelines.options import Options
-from reflexq.pipelines.task import CheckSpec, Verdict
+from reflexq.pipelines.task import CheckSpec, Task, Verdict, as_list
 from reflexq.pipelines.text import strip_reasoning, well_formed
 
 CHECKS: Components[Check] = Components(
@@ -17,6 +17,7 @@ CHECKS: Components[Check] = Components(
         "critic": "reflexq.pipelines.strategies.critic:CriticCheck",
         "json_schema": "reflexq.pipelines.checks.json.check:JsonSchemaCheck",
         "match": "reflexq.pipelines.checks.match.check:MatchCheck",
+        "none": "reflexq.pipelines.checks.base:NoCheck",
         "python": "reflexq.pipelines.checks.python.check:PythonCheck",
         "regex": "reflexq.pipelines.checks.regex:RegexCheck",
         "rubric": "reflexq.pipelines.checks.judges.rubric:RubricCheck",
@@ -26,6 +27,8 @@ CHECKS: Components[Check] = Components(
 )
 
 MAX_ANSWER_CHARS = 500_000
+
+_FREE = ("json_schema", "match", "regex")
 
 
 def parse_checks(spec: CheckSpec | list[CheckSpec], folder: Path | None = None) -> list[CheckSpec]:
@@ -38,7 +41,38 @@ def parse_checks(spec: CheckSpec | list[CheckSpec], folder: Path | None = None) 
         raise InputError("the list of checks is empty. Give at least one check.")
     if not all(isinstance(one, dict) for one in specs):
         raise InputError('a check is an object, such as {"type": "match", "answer": "Paris"}.')
+    if len(specs) > 1 and is_unchecked(specs):
+        raise InputError('the check "none" cannot go with another check, or with "expected".')
     return [CHECKS.parse(one, folder) for one in specs]
+
+
+def parse_hidden_checks(
+    spec: CheckSpec | list[CheckSpec], folder: Path | None = None
+) -> list[CheckSpec]:
+    if is_unchecked(specs := parse_checks(spec, folder)):
+        raise InputError('"none" would score nothing. Leave the hidden check out.')
+    return specs
+
+
+def is_unchecked(specs: list[CheckSpec]) -> bool:
+    return any(spec.get("type") == "none" for spec in specs)
+
+
+def reference_answer(task: Task) -> str | None:
+    """The task's reference as a reply that would pass. The hidden check's is never given.
+
+    It must be seen to pass the task's other checks, so none of those may need a model or a sandbox.
+    """
+    specs = as_list(task.check)
+    for spec in specs:
+        if (answer := CHECKS.build(spec).whole_reference) is not None:
+            others = [other for other in specs if other is not spec]
+            if not all(other["type"] in _FREE for other in others):
+                return None
+            return (
+                answer if not others or run_checks(others, answer, Context(task)).passed else None
+            )
+    return None
 
 
 def run_checks(specs: list[CheckSpec], answer: str, context: Context) -> Verdict:

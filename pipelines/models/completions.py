@@ -30,8 +30,18 @@ def read_reply(completion: Any, request: Mapping[str, Any]) -> Reply:
         provider_state=_state_in(message) if request.get("tools") else {},
         cut_off=ending in _CUT_OFF,
         refused=ending in _REFUSED or bool(message.get("refusal")),
+        least_logprob=_least_logprob(choice.get("logprobs")),
         **_token_counts(completion.get("usage") or {}, request, output),
     )
+
+
+def _least_logprob(logprobs: Any) -> float | None:
+    """None for any other shape than OpenAI's, since the reply is good without it."""
+    try:
+        least = min(float(token["logprob"]) for token in logprobs["content"])
+    except (LookupError, TypeError, ValueError, OverflowError):
+        return None
+    return round(max(least, -100), 3) if least <= 0 else None
 
 
 def _token_counts(usage: Any, request: Mapping[str, Any], output: str) -> dict[str, Any]:

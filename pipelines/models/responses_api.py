@@ -10,7 +10,7 @@ REASONING = "reasoning_items"
 
 _CHAT_ONLY = (
     *("messages", "max_tokens", "max_completion_tokens", "reasoning_effort", "response_format"),
-    *("verbosity", "seed", "stop", "presence_penalty", "frequency_penalty"),
+    *("verbosity", "seed", "stop", "presence_penalty", "frequency_penalty", "logprobs"),
 )
 _FINISH_REASONS = {"max_output_tokens": "length", "content_filter": "content_filter"}
 

@@ -34,6 +34,7 @@ _DISPENSABLE = (
     "seed",
     "stop",
 )
+_LOGPROBS = re.compile(r"log[ _-]?prob", re.IGNORECASE)
 _REFUSAL = re.compile(
     r"unsupported|(not|n't) support|deprecated|unrecognized|not permitted|cannot both"
     r"|may only be set|unknown name",
@@ -43,6 +44,13 @@ _REFUSAL = re.compile(
 
 def refused_in(complaint: Complaint, sent: Mapping[str, Any]) -> str | None:
     """What the complaint refuses, if the request can do without it or can put it another way."""
+    # Providers word this in many ways, and OpenAI gives it a 403 for some models.
+    if (
+        complaint.status in (400, 403, 422)
+        and "logprobs" in sent
+        and _LOGPROBS.search(complaint.said)
+    ):
+        return "logprobs"
     if complaint.status in (400, 404):
         for words, name in _WORDS.items():
             # Some errors quote the prompt.

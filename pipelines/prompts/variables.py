@@ -18,7 +18,8 @@ def prompt_for(name: TemplateName, context: Context, **variables: object) -> lis
 
 def actor_prompt(context: Context, *, afresh: bool = False) -> list[Message]:
     """`afresh` leaves out the task's earlier trials."""
-    is_retry = context.trials and not afresh and context.shed < Shed.HISTORY
+    afresh = afresh or context.run.plan.retry == "resample" or context.shed >= Shed.HISTORY
+    is_retry = context.trials and not (afresh or context.trials[-1].unchecked)
     messages = prompt_for(
         "actor",
         context,

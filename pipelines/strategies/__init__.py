@@ -9,6 +9,8 @@ __all__ = ["STRATEGIES", "Strategy", "strategy_of"]
 STRATEGIES: Registry[type[Strategy]] = Registry(
     "strategy",
     {
+        "auto": "reflexq.pipelines.strategies.variants:Auto",
+        "feedback": "reflexq.pipelines.strategies.variants:Feedback",
         "critic": "reflexq.pipelines.strategies.variants:Critic",
         "given": "reflexq.pipelines.strategies.variants:Given",
         "reflexion": "reflexq.pipelines.strategies.base:Strategy",

@@ -1,9 +1,9 @@
-"""The default strategy, Reflexion (Shinn et al. 2023). The others override parts of it."""
+"""Reflexion (Shinn et al. 2023). The other strategies override parts of it."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from reflexq.pipelines.checks import most_calls, run_checks
+from reflexq.pipelines.checks import is_unchecked, most_calls, run_checks
 from reflexq.pipelines.context import Context
 from reflexq.pipelines.models.messages import Message
 from reflexq.pipelines.options import Options
@@ -54,7 +54,9 @@ class Strategy:
     def most_calls(self, task: Task, options: Options) -> int:
         """The most model calls for one task, barring unreadable replies and human review."""
         trials, acting = options.max_trials, 1 + options.max_steps * bool(task.tools)
+        hidden = most_calls(as_list(task.hidden_check), options)
+        if is_unchecked(as_list(task.check)):
+            return acting * (1 + bool(options.escalate_to)) + hidden
         checking = most_calls(as_list(task.check), options)
         reflecting = self.reflects(task) * (trials - 1) + options.shares_lessons
-        hidden = most_calls(as_list(task.hidden_check), options)
         return trials * (acting + checking) + reflecting + hidden

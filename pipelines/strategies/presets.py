@@ -10,6 +10,7 @@ from reflexq.pipelines.strategies import STRATEGIES
 PRESETS: dict[str, dict[str, Any]] = {
     # Shinn et al. 2023, section 4.3: at most six tests, and a memory of one reflection.
     "reflexion-paper": {
+        "strategy": "reflexion",
         "memory": "own",
         "max_reflections": 1,
         "check": {"type": "self_test", "count": 6},

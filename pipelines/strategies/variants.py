@@ -14,12 +14,25 @@ from reflexq.pipelines.strategies.critic import CriticCheck
 from reflexq.pipelines.task import Task, as_list
 from reflexq.pipelines.tools import Tool, run_hooks
 
+SAMPLING_TEMPERATURE = 0.8
+"""For a fresh sample. Some servers are greedy by default, and would repeat their answer."""
+
+
+class Auto(Strategy):
+    """The default. The batch chooses among Reflexion, `Feedback` and `Resample` as it goes."""
+
+
+class Feedback(Strategy):
+    """Try again with the last answer and its feedback, and buy no reflection."""
+
+    def reflects(self, task: Task) -> bool:
+        return False
+
 
 class Resample(Strategy):
     """The baseline to beat: try again, without showing the earlier trials."""
 
-    # Some servers are greedy by default, and would give the same answer every time.
-    defaults: ClassVar[Mapping[str, Any]] = {"temperature": 0.8, "memory": "own"}
+    defaults: ClassVar[Mapping[str, Any]] = {"temperature": SAMPLING_TEMPERATURE, "memory": "own"}
 
     def prompt(self, context: Context) -> list[Message]:
         return actor_prompt(context, afresh=True)

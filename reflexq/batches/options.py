@@ -8,7 +8,7 @@ from typing import Any, get_args
 from reflexq.batches.endpoints import is_named, with_endpoints, with_prices
 from reflexq.files.formats.options import ReadingOptions, without_reading
 from reflexq.memory.store.projects import endpoints_of, in_project, project_at
-from reflexq.pipelines.checks import parse_checks
+from reflexq.pipelines.checks import parse_checks, parse_hidden_checks
 from reflexq.pipelines.common.encoding import read_text
 from reflexq.pipelines.common.validation import storable, validate
 from reflexq.pipelines.errors import InputError, did_you_mean
@@ -23,13 +23,14 @@ from reflexq.workers.settings.environment import OPENAI_URL, Settings
 _TEMPLATES = [f"{folder}{name}" for folder in ("", "zh/") for name in get_args(TemplateName)]
 PARSERS: dict[str, Callable[[Any, Path | None], object]] = {
     "check": parse_checks,
-    "hidden_check": parse_checks,
+    "hidden_check": parse_hidden_checks,
     "tools": parse_tools,
 }
 """For the options that hold components, whose paths are relative to a folder."""
 _ADJUSTABLE = PACE | {"base_url", "endpoints"}
 # What goes into a request besides the model and the prompt.
 _REQUEST = {
+    "escalate_to",
     "reflector_model",
     "temperature",
     "seed",
@@ -63,7 +64,12 @@ def given_options(given: Mapping[str, Any], settings: Settings) -> Options:
             hint = f" To take it from each row, give --column {name}.FIELD=COLUMN."
             is_partial = name != "tools" and str(error).endswith("is missing.")
             raise InputError(f'option "{name}": {error}{hint if is_partial else ""}') from None
-    for name in options.model_fields_set & {"model", "reflector_model", "judge_model"}:
+    for name in options.model_fields_set & {
+        "model",
+        "escalate_to",
+        "reflector_model",
+        "judge_model",
+    }:
         settled[name] = _with_absolute_folder(getattr(options, name))
     if options.panel:
         settled["panel"] = [
@@ -96,6 +102,7 @@ def for_new_batch(given: Options, settings: Settings) -> Options:
             f'Or give "--model {LOCAL}" to run one on this machine.'
         )
     _check_gate(given)
+    _check_escalation(given)
     shared = shared_options(settings)
     lent = {
         name: getattr(shared, name) for name in shared.model_fields_set - given.model_fields_set
@@ -177,6 +184,15 @@ def _check_gate(given: Options) -> None:
         raise InputError('The gate "split" needs a panel of at least two judges.')
     if given.gate is None and given.model_fields_set & {"gate_timeout", "gate_default"}:
         raise InputError('There is no gate to time out. Give "gate" as well.')
+
+
+def _check_escalation(given: Options) -> None:
+    if given.escalate_to == given.model:
+        raise InputError(
+            f'"escalate_to" is "{given.model}", the model itself. Name a stronger one.'
+        )
+    if given.escalate_to and with_defaults(given).max_trials < 2:
+        raise InputError('"escalate_to" takes a trial of its own. Give "max_trials" of 2 or more.')
 
 
 def _read_templates(folder: Path) -> dict[str, str]:

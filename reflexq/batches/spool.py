@@ -33,9 +33,11 @@ class Spool:
         options: Options,
         limit: int | None = None,
         reading: Reading | None = None,
+        *,
+        needs_check: bool = True,
     ) -> None:
         path = path_of(tasks)
-        self._checker = Checker(options, path and path.parent)
+        self._checker = Checker(options, path and path.parent, needs_check=needs_check)
         self._hash = hashlib.sha256()
         self.total = self._size = 0
         self._database = sqlite3.connect("")
@@ -63,7 +65,8 @@ class Spool:
     @cached_property
     def manifest(self) -> Manifest:
         files = _packed(self._checker.attachments.values())
-        return Manifest(self.total, self.fingerprint, self._checker.uses_reference, files)
+        uses_reference, label_sets = self._checker.uses_reference, self._checker.label_sets
+        return Manifest(self.total, self.fingerprint, uses_reference, files, label_sets)
 
     @property
     def size(self) -> int:

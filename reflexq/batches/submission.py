@@ -44,8 +44,9 @@ class Submission:
         record_batch(backend.redis, options)
         if options.recalls and not self.resumes:
             LessonStore(backend.redis, options.namespace).preambles.learn(self.tasks.some_prompts())
+        asks_for_retries = "max_trials" in self.given.model_fields_set
         if not self.resumes and not backend.ledger.submit(
-            batch, self.tasks, self.tasks.manifest, options
+            batch, self.tasks, self.tasks.manifest, options, retries_labels=asks_for_retries
         ):
             # Another client has sealed a batch with this id since we looked.
             options = _resumed_options(backend, batch, self.tasks, self.given) or options

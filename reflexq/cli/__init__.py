@@ -19,6 +19,7 @@ from reflexq.cli import (
     schedules,
     starter,
     storage,
+    teaching,
 )
 from reflexq.cli.terminal import Exit, fail
 from reflexq.pipelines.errors import ReflexqError
@@ -42,6 +43,7 @@ for keeping in (storage.archive, storage.restore, storage.delete, storage.clean)
     app.command(rich_help_panel="Storage")(keeping)
 app.add_typer(review.app, name="review", rich_help_panel="Judging")
 app.command(rich_help_panel="Judging")(calibrate.calibrate)
+app.command(rich_help_panel="Memory")(teaching.teach)
 app.command(rich_help_panel="Memory")(compare.compare)
 app.add_typer(lessons.app, name="lessons", rich_help_panel="Memory")
 for operation in (

@@ -85,7 +85,7 @@ class FileFlags(PaceFlags):
         str | None, _file("TEXT", 'Builds each prompt from its row: "Translate: {{ text }}".')
     ] = None
     check: Annotated[
-        str | None, _file("JSON", "For the tasks that have none. A type's name alone will do.")
+        str | None, _file("JSON", "For the tasks that have none. Or a type's name, such as none.")
     ] = None
     hidden_check: Annotated[str | None, _file("JSON", "Likewise.")] = None
     encoding: Encoding = None
@@ -102,6 +102,9 @@ class BatchFlags(FileFlags):
     model: Annotated[
         str | None,
         _model("NAME", "Or ENDPOINT:NAME. `local` runs one here: the default with no key or URL."),
+    ] = None
+    escalate_to: Annotated[
+        str | None, _model("NAME", "A stronger model, for what the first fails or doubts.")
     ] = None
     reflector_model: Annotated[str | None, _model("NAME", "Default: --model.")] = None
     judge_model: Annotated[str | None, _model("NAME", "Default: --model.")] = None
@@ -141,7 +144,8 @@ class BatchFlags(FileFlags):
     ] = None
 
     strategy: Annotated[
-        str | None, _loop("NAME", "reflexion (default), self-refine, critic or resample.")
+        str | None,
+        _loop("NAME", "auto (default), reflexion, feedback, resample, self-refine or critic."),
     ] = None
     preset: Annotated[str | None, _loop("NAME", "reflexion-paper: that paper's protocol.")] = None
     tools: Annotated[
@@ -162,7 +166,8 @@ class BatchFlags(FileFlags):
     max_task_tokens: Annotated[int | None, _loop("N", "Stop a task that has used them.")] = None
     max_task_seconds: Annotated[float | None, _loop("N", "Likewise, for working time.")] = None
     gate: Annotated[
-        str | None, _loop("WHEN", "Wait for a person: always, on failure, or on a split panel.")
+        str | None,
+        _loop("WHEN", "Wait for a person: always, failure, doubtful, or split (a panel)."),
     ] = None
     gate_timeout: Annotated[float | None, _loop("SECONDS", "Default: wait for ever.")] = None
     gate_default: Annotated[

@@ -7,7 +7,6 @@ from rich.table import Table
 
 from reflexq.cli.terminal import Exit, count, out, plain, print_json, say
 from reflexq.memory.effect import Effect, Experiment
-from reflexq.memory.evidence.holdouts import is_backed_off
 from reflexq.pipelines.models.prices import in_dollars
 from reflexq.pipelines.records import ModelUsage, Usage
 from reflexq.workers.ledger.totals.caveats import caveats
@@ -27,7 +26,7 @@ def print_status(status: BatchStatus, as_json: bool) -> None:
     say(f"Batch {status.id} is {status.state}: {_outcomes(status)}.", "bold")
     if status.reason or status.trouble:
         say(status.reason or f"Retrying. {status.trouble}", "yellow")
-    if status.done:
+    if status.done > status.answered:
         out.print(_by_trial(status))
     for remark in (*caveats(status), *_on_memory(status), *_on_usage(status), *_to_do(status)):
         say(remark)
@@ -58,12 +57,17 @@ def _cost(usage: ModelUsage) -> str:
 def _outcomes(status: BatchStatus) -> str:
     others = {
         "failed": status.failed,
+        "answered": status.answered,
         "in error": status.error,
         "cancelled": status.cancelled,
         "pending": status.pending,
         "waiting": status.waiting,
     }
+    is_unchecked = status.answered and not (status.passed or status.failed)
+    answered = others.pop("answered") if is_unchecked else 0
     rest = (f"{number:,} {word}" for word, number in others.items() if number)
+    if is_unchecked:
+        return ", ".join([f"{answered:,} of {count(status.total, 'task')} answered", *rest])
     passed = f"of {count(status.total, 'task')} passed"
     in_all = ", ".join([f"{status.passed:,} {passed}", *rest])
     if status.uses_reference:
@@ -72,10 +76,19 @@ def _outcomes(status: BatchStatus) -> str:
 
 
 def _by_trial(status: BatchStatus) -> Table:
-    table = _table(numbers=("Trial", "Passed", "So far", "Of those done"))
+    table = _table(
+        numbers=(
+            "Trial",
+            "Passed",
+            "So far",
+            "Of those checked" if status.answered else "Of those done",
+        )
+    )
     passes = status.passed_by_trial
     for trial, (new, total) in enumerate(zip(passes, accumulate(passes), strict=True), 1):
-        table.add_row(str(trial), f"{new:,}", f"{total:,}", f"{total / status.done:.0%}")
+        table.add_row(
+            str(trial), f"{new:,}", f"{total:,}", f"{total / (status.done - status.answered):.0%}"
+        )
     return table
 
 
@@ -100,8 +113,7 @@ def worth_of_recall(recall: Experiment) -> str:
         verdict = "Recall made no clear difference"
     else:
         verdict = "Recall helped" if effect.low > 0 else "Recall did harm"
-    backed_off = " It has backed off." if is_backed_off(recall) else ""
-    return f"{verdict}, {in_points(effect)}: {counts}.{backed_off}"
+    return f"{verdict}, {in_points(effect)}: {counts}."
 
 
 def in_points(effect: Effect) -> str:
@@ -115,6 +127,7 @@ def _on_memory(status: BatchStatus) -> Iterator[str]:
         yield f'Its memory is the namespace "{status.namespace}", which {drew} drew on.'
     if status.recall.shown or status.recall.withheld:
         yield worth_of_recall(status.recall)
+    yield from status.choices
 
 
 def _on_usage(status: BatchStatus) -> Iterator[str]:

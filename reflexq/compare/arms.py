@@ -10,15 +10,16 @@ Measure = Literal["first_try", "final"]
 
 MEMORY_ARMS: dict[str, dict[str, object]] = {
     "retrieved": {"memory": "retrieved"},
-    "lessons": {"memory": "retrieved", "max_examples": 0},
-    "examples": {"memory": "retrieved", "max_lessons": 0},
-    "flat": {"memory": "flat"},
-    "random": {"memory": "random"},
+    "lessons": {"memory": "retrieved", "max_examples": 0, "withhold": False},
+    "examples": {"memory": "retrieved", "max_lessons": 0, "withhold": False},
+    "both": {"memory": "retrieved", "withhold": False},
+    "flat": {"memory": "flat", "withhold": False},
+    "random": {"memory": "random", "withhold": False},
 }
 """Each arm's options for recall from the frozen memory. The first one chosen is under test."""
 
 DEFAULT_ARMS = ("none", "resample", "own", "flat", "random", "retrieved")
-ARMS = (*DEFAULT_ARMS, "lessons", "examples")
+ARMS = (*DEFAULT_ARMS, "lessons", "examples", "both")
 
 
 @dataclass(frozen=True)

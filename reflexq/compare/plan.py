@@ -120,7 +120,9 @@ def make_plan(
     _check_numbers(learn_share, score_trials, limit)
     if design.subject == "own" and (score_trials or given.max_trials) == 1:
         raise InputError("With one trial the own arm never reflects. Give it at least two.")
-    settled = work_of(for_new_batch(given, settings))
+    # The strategy is named even if it is the default, since another default is another experiment.
+    whole = for_new_batch(given, settings)
+    settled = work_of(whole) | {"strategy": whole.strategy}
     reading = reading_of(options)
     split = _split(
         read_tasks(tasks, given, reading, limit), held_out, learn_share, design, given, reading

@@ -7,6 +7,7 @@ from reflexq.pipelines.task import Task
 DEMO_OPTIONS: dict[str, Any] = {
     # One task of each kind at a time, so that the next can learn from it.
     "concurrency": 3,
+    "strategy": "reflexion",
     "max_trials": 3,
     "temperature": 0,
     # The demo is too short to measure the effect of recall.

@@ -58,6 +58,8 @@ class Reply:
     output_tokens: int
     finish_reason: str = "stop"
     tool_calls: list[dict[str, Any]] | None = None
+    logprobs: list[tuple[str, float]] | None = None
+    """Each token with its log-probability. They are sent only if the request asks for them."""
 
 
 @dataclass(frozen=True)
@@ -274,12 +276,16 @@ def _completion(request: Request, reply: Reply) -> dict[str, object]:
     message: dict[str, object] = {"role": "assistant", "content": reply.text}
     if reply.tool_calls:
         message |= {"content": reply.text or None, "tool_calls": reply.tool_calls}
+    choice = {"index": 0, "message": message, "finish_reason": reply.finish_reason}
+    if reply.logprobs and request.body.get("logprobs"):
+        tokens = [{"token": token, "logprob": logprob} for token, logprob in reply.logprobs]
+        choice["logprobs"] = {"content": tokens}
     return {
         "id": f"chatcmpl-{uuid.uuid4().hex}",
         "object": "chat.completion",
         "created": int(time.time()),
         "model": request.model,
-        "choices": [{"index": 0, "message": message, "finish_reason": reply.finish_reason}],
+        "choices": [choice],
         "usage": {
             "prompt_tokens": reply.input_tokens,
             "completion_tokens": reply.output_tokens,

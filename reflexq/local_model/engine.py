@@ -75,10 +75,14 @@ class Engine:
     def _advance(self, job: Job, logits: Any) -> Reply | None:
         """Adds a token to the job's output. Returns the reply if that ended it."""
         job.output.append(job.sampling.draw(logits) if job.sampling else int(logits.argmax()))
+        job.logprobs.append(float(logits.log_softmax(dim=0)[job.output[-1]]))
         ended = job.output[-1] in self._chat.end_ids
         text = self._chat.decode(job.output[:-1] if ended else job.output)
         stops = [text.index(stop) for stop in job.stop if stop in text]
         if not (ended or stops or len(job.output) == job.max_tokens):
             return None
         reason = "stop" if ended or stops else "length"
-        return Reply(text[: min(stops, default=None)], len(job.prompt), len(job.output), reason)
+        tokens = [self._chat.decode([token]) for token in job.output]
+        logprobs = list(zip(tokens, job.logprobs, strict=True))
+        text = text[: min(stops, default=None)]
+        return Reply(text, len(job.prompt), len(job.output), reason, logprobs=logprobs)

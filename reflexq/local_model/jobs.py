@@ -36,6 +36,7 @@ class Job:
     sampling: Sampling | None = None
     stop: tuple[str, ...] = ()
     output: list[int] = field(default_factory=list)
+    logprobs: list[float] = field(default_factory=list)
     reply: Future[Reply] = field(default_factory=Future)
 
 

@@ -1,7 +1,7 @@
 """What each step does under its lease: the role's work, with memory and the model wired in."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TypeVar
 
@@ -30,8 +30,10 @@ from reflexq.workers.ledger.runs.claim import Claim
 from reflexq.workers.ledger.runs.commit import StepResult, commit
 from reflexq.workers.ledger.totals.counters import METRICS, of_recall
 from reflexq.workers.settings.environment import Settings
+from reflexq.workers.steps.choices import StepChoices
 from reflexq.workers.steps.files import locate
 from reflexq.workers.steps.memory import StepMemory
+from reflexq.workers.steps.teaching import Teaching
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +52,7 @@ class Handler:
     ) -> None:
         self._claim, self._memory, self._is_isolated = claim, memory, is_isolated
         self._host = _host_for(claim, settings)
+        self._choices, self._teaching = StepChoices(claim), Teaching(claim)
 
     def run(self) -> StepResult:
         claim = self._claim
@@ -69,23 +72,27 @@ class Handler:
             raise _as_fault(claim, error) from error
 
     def _act(self) -> StepResult:
-        claim = self._claim
+        claim, choices = self._claim, self._choices
         no_deletion = self._memory.no_deletion_from_now(claim)
         # A replayed reply must be credited to the lessons that were in its prompt.
         if noted := claim.journal.entries.get("recall"):
-            recall = self._memory.recalled_again(claim, Recall.model_validate_json(noted))
-        elif self._is_isolated:
-            # Each process would load an embedder of its own.
-            recall = _NO_RECALL_IN_ISOLATION if claim.options.recalls else Recall()
+            recall = self._recalled_again(Recall.model_validate_json(noted))
+            escalates = "escalates" in claim.journal.entries
         else:
-            recall = self._memory.recall(claim)
-            if (instead := self._memory.scout(claim, recall)) is not None:
+            found = self._recall()
+            escalates = choices.escalates(found)
+            if (instead := self._memory.scout(claim, found, escalates)) is not None:
                 return StepResult(instead)
+            recall = choices.shown(found, escalates)
             claim.journal.add_to_next_write(
                 "recall", recall.without_texts().model_dump_json(exclude_defaults=True)
             )
-        context, trial, opening = self._shortening("actor", roles.act, recall)
-        trial = trial if context.shed else recall.noted_on(trial)
+            if escalates:
+                claim.journal.add_to_next_write("escalates", "1")
+        fields = choices.request_fields(recall, escalates)
+        context, trial, opening = self._shortening("actor", roles.act, recall, fields)
+        trial = (trial if context.shed else recall.noted_on(trial)).replacing(escalated=escalates)
+        trial = self._memory.assessed(claim, trial, recall, context.least_logprob)
         run, texts = context.settled(claim.run.with_trial(trial)), dict[str, str]()
         if opening:
             shown = (text for lesson in recall.shown for text in lesson.quotable)
@@ -94,13 +101,26 @@ class Handler:
         counts = [(METRICS, of_recall(trial))] * claim.options.recalls
         return commit(claim, run, counts, texts, no_deletion)
 
+    def _recall(self) -> Recall:
+        # Each process would load an embedder of its own.
+        if self._is_isolated and self._claim.options.recalls:
+            return _NO_RECALL_IN_ISOLATION
+        return self._memory.recall(self._claim)
+
+    def _recalled_again(self, noted: Recall) -> Recall:
+        """The journal has no texts, so that a deletion need not look for them there."""
+        shown = self._memory.with_texts(self._claim, noted.shown)
+        return noted.replacing(shown=shown, neighbours=self._recall().neighbours)
+
     def _evaluate(self) -> StepResult:
         claim = self._claim
         context = self._context("evaluator")
-        run = context.settled(_in_role(claim, roles.evaluate, context))
+        run = self._choices.planned(context.settled(_in_role(claim, roles.evaluate, context)))
         # A person may yet overturn the verdict, so memory waits for theirs.
-        is_gated = next_step(claim.task, run, claim.options) == Step("review", context.trial)
-        return commit(claim, run, [] if is_gated else self._memory.checked(claim, run, run))
+        if next_step(claim.task, run, claim.options) == Step("review", context.trial):
+            self._teaching.tried()
+            return commit(claim, run)
+        return commit(claim, run, self._teaching.checked(run, run))
 
     def _review(self) -> StepResult:
         claim = self._claim
@@ -112,7 +132,8 @@ class Handler:
         # A trial that was reflected on before it came to the gate has already given its evidence.
         owes_evidence = claim.run.trials[-1].reflection is None
         tried = run.replacing(trials=run.trials[: len(claim.run.trials)]) if owes_evidence else None
-        return commit(claim, run, self._memory.checked(claim, run, tried))
+        run = self._choices.planned(run) if run.trials[-1].passed else run
+        return commit(claim, run, self._teaching.checked(run, tried))
 
     def _reflect(self) -> StepResult:
         claim = self._claim
@@ -122,8 +143,10 @@ class Handler:
             # The next trial still has the check's feedback.
             return commit(claim, claim.run.amending(reflection=""))
         # Shared before the commit, so that no lesson is lost. A replay writes the same ones again.
-        learned, evidence = self._memory.reflected(claim, reflection.lessons)
-        run = claim.run.amending(reflection=reflection.text, learned=learned)
+        learned, evidence = self._teaching.reflected(reflection.lessons)
+        run = claim.run.amending(
+            reflection=reflection.text, learned=learned, reflector_tokens=context.tokens
+        )
         return commit(claim, context.settled(run), evidence)
 
     def _check_hidden(self) -> StepResult:
@@ -136,12 +159,14 @@ class Handler:
     def _recheck(self) -> StepResult:
         claim = self._claim
         context = self._context("evaluator")
-        return commit(
-            claim, *self._memory.rechecked(claim, _in_role(claim, roles.recheck, context))
-        )
+        return commit(claim, *self._teaching.rechecked(_in_role(claim, roles.recheck, context)))
 
     def _shortening(
-        self, role: Role, work: Callable[[Context], Value], recall: Recall
+        self,
+        role: Role,
+        work: Callable[[Context], Value],
+        recall: Recall,
+        actor_fields: Mapping[str, object] = {},
     ) -> tuple[Context, Value, list[Message] | None]:
         """Starts the work again with less in its prompts, for as long as they are too long.
 
@@ -151,7 +176,7 @@ class Handler:
         shed = Shed(int(claim.journal.kept("shed") or 0))
         while True:
             context = self._context(role)
-            context.shed = shed
+            context.shed, context.actor_fields = shed, actor_fields
             if not shed:
                 context.lessons, context.examples = recall.lessons, recall.examples
             try:

@@ -71,6 +71,10 @@ class MatchCheck(Check):
         answers = self.answer if isinstance(self.answer, list) else [self.answer]
         return [one.strip() if isinstance(one, str) else json.dumps(one) for one in answers]
 
+    @property
+    def whole_reference(self) -> str | None:
+        return None if self.mode == "contains" else self.references[0]
+
     def prepare(self, folder: Path | None) -> Self:
         if not self.references or not all(self.references):
             raise InputError('field "answer" is empty. Give the reference answer.')

@@ -20,6 +20,10 @@ class SqlCheck(SqlSource, RubricCheck):
     def references(self) -> list[str]:
         return [self.reference] if self.reference else []
 
+    @property
+    def whole_reference(self) -> str | None:
+        return self.reference
+
     def most_calls(self, options: Options) -> int:
         return 0 if self.reference else super().most_calls(options)
 

@@ -1,10 +1,12 @@
 """Validates each task, and notes what the batch as a whole will need."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from reflexq.pipelines.checks.specs import CHECKS, parse_checks
+from reflexq.memory.labels import are_numbers, is_closed, label_set_key
+from reflexq.pipelines.checks.specs import CHECKS, parse_checks, parse_hidden_checks
 from reflexq.pipelines.common.validation import storable_valid, validate
 from reflexq.pipelines.components.attachments import Attachment
 from reflexq.pipelines.components.images import check_image
@@ -13,7 +15,7 @@ from reflexq.pipelines.options import Options, is_local
 from reflexq.pipelines.prompts.dry_run import rehearse
 from reflexq.pipelines.strategies import Strategy, strategy_of
 from reflexq.pipelines.strategies.presets import with_defaults
-from reflexq.pipelines.task import Task, as_list
+from reflexq.pipelines.task import CheckSpec, Task, as_list
 from reflexq.pipelines.tools import parse_tools, tools_attachments, tools_run_code
 
 _DEFAULTS = [
@@ -21,16 +23,22 @@ _DEFAULTS = [
     for name, field in Task.model_fields.items()
 ]
 _MOST_REMEMBERED_CHARS = 4 * 2**20
-_NO_CHECK = 'there is no check. Add "check" or "expected", or give the batch one with --check.'
+_MOST_LABELS_COUNTED = 10_000
+_NO_CHECK = (
+    'there is no check. Add "check" or "expected", or give the batch one with --check. '
+    "To answer such rows without checking them, give --check none."
+)
 _OWN_TOOLS = " If the column is your own, keep it with --column metadata.tools=tools."
 
 
 class Checker:
     """Most batches repeat a few checks, or differ only in `expected`. Those are validated once."""
 
-    def __init__(self, options: Options, folder: Path | None) -> None:
+    def __init__(self, options: Options, folder: Path | None, *, needs_check: bool = True) -> None:
         self.runs_code = self.uses_reference = self.has_judge = False
         self.attachments: dict[str, Attachment] = {}
+        self._labels: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._labels_left, self._needs_check = _MOST_LABELS_COUNTED, needs_check
         self._options, self._folder = with_defaults(options), folder
         self._strategy = strategy_of(self._options)
         self._is_choosy = type(self._strategy).check_task is not Strategy.check_task
@@ -48,7 +56,22 @@ class Checker:
         stored = storable_valid({k: fields[k] for k, default in _DEFAULTS if fields[k] != default})
         if self._is_choosy or not self._is_rehearsed:
             self._try_out(self._options.completed(given.model_copy(update=fields)))
+        self._count_label(given, as_list(fields["check"]))
         return task_id, stored
+
+    @property
+    def label_sets(self) -> frozenset[str]:
+        """The keys of the system messages under which the references form a closed set."""
+        closed = (system for system, labels in self._labels.items() if is_closed(labels))
+        return frozenset(one for one in closed if not are_numbers(self._labels[one]))
+
+    def _count_label(self, task: Task, checks: list[CheckSpec]) -> None:
+        """Only the first rows, so that memory stays flat."""
+        if len(checks) == 1 and checks[0]["type"] == "match" and self._labels_left:
+            self._labels_left -= 1
+            answer = checks[0]["answer"]
+            label = answer[0] if isinstance(answer, list) else answer
+            self._labels[label_set_key(task)][str(label)[:200]] += 1
 
     def _try_out(self, whole: Task) -> None:
         self._strategy.check_task(whole)
@@ -77,7 +100,7 @@ class Checker:
         checks = as_list(task.check)
         if task.expected is not None:
             checks.append({"type": "match", "answer": task.expected})
-        faults = [] if checks or self._options.check else [_NO_CHECK]
+        faults = [] if checks or self._options.check or not self._needs_check else [_NO_CHECK]
 
         def parsed(
             parse: Callable[[Any, Path | None], Any], given: object, label: str = "", hint: str = ""
@@ -89,7 +112,7 @@ class Checker:
 
         parts = {
             "check": parsed(parse_checks, checks or None),
-            "hidden_check": parsed(parse_checks, task.hidden_check, "hidden_check: "),
+            "hidden_check": parsed(parse_hidden_checks, task.hidden_check, "hidden_check: "),
             "tools": parsed(parse_tools, task.tools, hint=_OWN_TOOLS),
         }
         if faults:

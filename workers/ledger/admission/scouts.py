@@ -12,6 +12,8 @@ _scripts = Scripts(__file__)
 
 # Tasks are alike if under this share of their vectors' signs differ: a cosine of about 0.6.
 _ALIKE = 0.295
+# Comes before the signature of a task that the stronger model is answering.
+_ESCALATING = "!"
 
 # Without the lock, tasks that start together would each find no scout. Workers can still race,
 # which only costs a trial.
@@ -20,15 +22,39 @@ _looking = threading.Lock()
 
 def scout_or_wait(lease: Lease, vector: Vector) -> list[Address] | None:
     """Returns the steps to publish in place of this one, or None if this one should go on."""
-    # The signs alone are enough to tell look-alikes, and a window's worth of them is small.
-    signature = sum(1 << place for place, value in enumerate(vector) if value > 0)
-    batch, row, _ = lease.address
     with _looking:
-        scouts: Any = lease.redis.hgetall(batch_key(batch, "scouts"))
-        for scout, theirs in scouts.items():
-            differing = (int(theirs, 16) ^ signature).bit_count()
-            if int(scout) != row and differing < _ALIKE * len(vector):
-                steps = lease.run_fenced(_scripts, "wait_for_scout", scout)
-                return None if steps is None else [Address.read(*step) for step in steps]
-        lease.run_fenced(_scripts, "become_scout", f"{signature:x}")
+        if scout := _look_alike(lease, vector, ""):
+            steps = lease.run_fenced(_scripts, "wait_for_scout", scout)
+            return None if steps is None else [Address.read(*step) for step in steps]
+        lease.run_fenced(_scripts, "become_scout", _signature(vector))
     return None
+
+
+def lead_or_wait(lease: Lease, vector: Vector, leader: str | None) -> str | None:
+    """For a task that is about to escalate: the row of a look-alike that is doing so already.
+
+    `leader` is the row that it has waited for so far. It waits for no second one, or a kind of task
+    that the stronger model also fails would run one task at a time.
+    """
+    with _looking:
+        found = _look_alike(lease, vector, _ESCALATING)
+        if found and leader in (None, found):
+            return found
+        lease.run_fenced(_scripts, "become_scout", _ESCALATING + _signature(vector))
+    return None
+
+
+def _look_alike(lease: Lease, vector: Vector, mark: str) -> str | None:
+    batch, row, _ = lease.address
+    scouts: Any = lease.redis.hgetall(batch_key(batch, "scouts"))
+    ours = int(_signature(vector), 16)
+    for scout, theirs in scouts.items():
+        differing = (int(theirs.removeprefix(_ESCALATING), 16) ^ ours).bit_count()
+        if int(scout) != row and theirs.startswith(mark) and differing < _ALIKE * len(vector):
+            return str(scout)
+    return None
+
+
+def _signature(vector: Vector) -> str:
+    """The signs alone are enough to tell look-alikes, and a window's worth of them is small."""
+    return f"{sum(1 << place for place, value in enumerate(vector) if value > 0):x}"

@@ -31,6 +31,7 @@ from reflexq.workers.ledger.batches.outcomes import (
 from reflexq.workers.ledger.batches.staging import Staging
 from reflexq.workers.ledger.keys import batch_key
 from reflexq.workers.ledger.scripts import Scripts, flattened
+from reflexq.workers.ledger.totals.choices import remembered_tallies
 from reflexq.workers.ledger.totals.status import BatchStatus, PauseCause
 from reflexq.workers.ledger.totals.usage import budget_fields, usage_in
 
@@ -47,6 +48,8 @@ class Manifest(NamedTuple):
     uses_reference: bool
     files: dict[str, str]
     """What travels with them: a digest for each path, and the contents for each digest."""
+    label_sets: frozenset[str] = frozenset()
+    """The hashes of the system messages whose tasks' references form a closed set of labels."""
 
 
 class Ledger:
@@ -54,7 +57,12 @@ class Ledger:
         self._redis: Any = redis
 
     def submit(
-        self, batch: str, tasks: Iterable[tuple[str, str]], manifest: Manifest, options: Options
+        self,
+        batch: str,
+        tasks: Iterable[tuple[str, str]],
+        manifest: Manifest,
+        options: Options,
+        retries_labels: bool = False,
     ) -> bool:
         """Stage each task's id and JSON, then seal them. False if the batch exists already."""
         fields: dict[str, str | int] = {
@@ -63,6 +71,9 @@ class Ledger:
             "uses_reference": int(manifest.uses_reference),
             "stride": stride(manifest.total) if options.sends_scouts else 1,
             "first_step": step_name(FIRST_STEP),
+            "label_sets": " ".join(sorted(manifest.label_sets)),
+            "retries_labels": int(retries_labels),
+            **remembered_tallies(self._redis, options),
         }
         with Staging(self._redis) as staging:
             for name, value in manifest.files.items():

@@ -70,10 +70,10 @@ redis.call('DEL', run.key)
 redis.call('RPUSH', batch_key(batch, 'finished'), row)
 
 local done = redis.call('HLEN', batch_key(batch, 'outcomes'))
-local total, passed, most_failures = unpack(redis.call('HMGET', key, 'total', 'passed', 'most_failures'))
+local total, passed, answered, most_failures = unpack(redis.call('HMGET', key, 'total', 'passed', 'answered', 'most_failures'))
 if done == tonumber(total) then
   finish(batch)
-elseif done == tonumber(most_failures) and not passed and redis.call('HSETNX', key, 'doubted', 1) == 1 then
+elseif done == tonumber(most_failures) and not (passed or answered) and redis.call('HSETNX', key, 'doubted', 1) == 1 then
   pause(batch, string.format('None of its first %d tasks passed, despite retries. ' ..
     'Look at a few with `reflexq show`: the check may be wrong.', done), 'failures')
 end

@@ -8,15 +8,19 @@ from reflexq.workers.ledger.totals.status import STEERED, BatchStatus
 
 def passes(status: BatchStatus) -> str:
     """In brief, for a line that has no room for caveats."""
+    answered = f", {status.answered:,} answered" if status.answered else ""
     if not status.uses_reference:
-        return f"{status.passed:,} passed"
-    return f"{status.first_try:,} passed first try ({status.passed:,} with the reference's help)"
+        return f"{status.passed:,} passed{answered}"
+    helped = f"{status.passed:,} with the reference's help"
+    return f"{status.first_try:,} passed first try ({helped}){answered}"
 
 
 def caveats(status: BatchStatus) -> Iterator[str]:
     """What a reader must know to trust the figures. The weightiest comes first."""
     if status.uses_reference:
         yield STEERED
+    if status.answered:
+        yield _on_answered(status)
     if checked := status.hidden_passed + status.hidden_failed:
         yield f"Hidden check: {status.hidden_passed:,} of {checked:,} passed."
     if broken := status.hidden_error:
@@ -27,6 +31,20 @@ def caveats(status: BatchStatus) -> Iterator[str]:
             yield f"{what}: {number:,}."
 
 
+def _on_answered(status: BatchStatus) -> str:
+    if (accuracy := status.accuracy) is None:
+        return (
+            "Nothing checked the answered tasks, and too few similar labelled rows are known to "
+            "estimate their accuracy. To add some: reflexq teach FILE"
+        )
+    some = "" if accuracy.tasks == status.answered else " that have a confidence"
+    doubtful = f" {status.doubtful:,} of them are doubtful." if status.doubtful else ""
+    return (
+        f"Of the {accuracy.tasks:,} unchecked answers{some}, an estimated {accuracy.rate:.0%} are "
+        f"right (95%: {accuracy.low:.0%} to {accuracy.high:.0%}).{doubtful}"
+    )
+
+
 def _counted(status: BatchStatus) -> dict[str, int]:
     return {
         "Passes that checked only the form, so that the content is unknown and no example was "
@@ -35,6 +53,8 @@ def _counted(status: BatchStatus) -> dict[str, int]:
         "Weak passes, with no real check behind them (see weak_reason)": (
             status.weak - status.self_tested
         ),
+        "Wrong labels, not retried because a retry could only guess": status.wrong_labels,
+        "Tasks that went to the stronger model": status.escalated,
         "Passed at the gate and not by the checks": status.passed_at_gate,
         "First trials that recalled a lesson from the same task, which say nothing of new tasks "
         "and are left out of recall's effect": status.self_taught,

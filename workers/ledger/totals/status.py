@@ -6,11 +6,14 @@ from datetime import UTC, datetime
 from typing import Literal, Self, get_args
 
 from reflexq.memory.effect import Experiment
+from reflexq.memory.evidence.choices import Tally, read_tallies
 from reflexq.pipelines.common.html_tables import html_table
 from reflexq.pipelines.loop import Stop
 from reflexq.pipelines.models.prices import in_dollars
 from reflexq.pipelines.options import Options
-from reflexq.pipelines.records import LeftOut, Record, Run, Usage
+from reflexq.pipelines.records import ENDED, Aid, LeftOut, Record, Run, Usage
+from reflexq.workers.ledger.totals.accuracy import Estimate, estimated_accuracy
+from reflexq.workers.ledger.totals.choices import choices_in_words
 from reflexq.workers.ledger.totals.usage import usage_in
 
 RECALL_FIELDS = {count: f"recall:{count}" for count in Experiment.model_fields}
@@ -55,6 +58,15 @@ def counters_raised_by(run: Run, stop: Stop) -> Iterator[str]:
             yield "self_tested"
         if trial.form_only:
             yield "form_only"
+    if stop.status == "answered" and (best := run.best) and best.confidence is not None:
+        yield f"confidence:{round(100 * best.confidence)}"
+        yield f"calibrated_on:{best.calibrated_on}"
+        if best.doubtful:
+            yield "doubtful"
+    if any(trial.escalated for trial in run.trials):
+        yield "escalated"
+    if stop.reason == "wrong_label":
+        yield "wrong_labels"
     if run.hidden_passed is not None:
         yield "hidden_passed" if run.hidden_passed else "hidden_failed"
     if run.hidden_error is not None:
@@ -97,6 +109,8 @@ class BatchStatus(Record):
     """Tasks whose first answer passed. Where `uses_reference`, this is the score to quote."""
     passed: int
     failed: int
+    answered: int
+    """Tasks with no check, which neither pass nor fail."""
     error: int
     cancelled: int
     pending: int
@@ -116,6 +130,14 @@ class BatchStatus(Record):
     """Those of them that rest on tests which the model wrote."""
     form_only: int
     """Passes that checked the answer's form alone. Its content is unknown."""
+    doubtful: int
+    """Those of the `answered` whose confidence is among the lowest."""
+    accuracy: Estimate | None
+    """The share of the `answered` that are right, estimated from those that have a confidence."""
+    escalated: int
+    """Tasks that went to the stronger model."""
+    wrong_labels: int
+    """Failed tasks that were not retried, because a retry could only have guessed."""
     hidden_passed: int
     hidden_failed: int
     hidden_error: int
@@ -135,11 +157,15 @@ class BatchStatus(Record):
     """How often an example would have been shown, but for each reason."""
     recall: Experiment
     """First trials that were shown what was recalled, against a random holdout."""
+    aids: dict[Aid, Tally]
+    """The evidence by which each aid is used or dropped, that of earlier batches included."""
+    choices: list[str]
+    """What the batch has chosen, and on what evidence, in sentences."""
     usage: Usage
 
     @property
     def done(self) -> int:
-        return self.passed + self.failed + self.error
+        return self.passed + self.failed + self.answered + self.error
 
     @property
     def settled(self) -> bool:
@@ -153,6 +179,7 @@ class BatchStatus(Record):
             **{f"Passed in trial {n}": count for n, count in enumerate(self.passed_by_trial, 1)},
             "Passed in all": self.passed,
             "Failed": self.failed,
+            **({"Answered": self.answered} if self.answered else {}),
             "In error": self.error,
             "Tokens": f"{self.usage.tokens:,}",
             "Cost": None if self.usage.cost is None else in_dollars(self.usage.cost),
@@ -164,7 +191,8 @@ class BatchStatus(Record):
     def read(cls, batch: str, fields: Mapping[str, str], in_flight: int, waiting: int) -> Self:
         options = Options.model_validate_json(fields["options"])
         count = Counter({name: int(text) for name, text in fields.items() if _is_count(name)})
-        left = count["total"] - count["passed"] - count["failed"] - count["error"]
+        left = count["total"] - sum(count[ending] for ending in ENDED)
+        tallies = read_tallies(fields)
         is_cancelled = fields["state"] == "cancelled"
         trials = [int(name.partition(":")[2]) for name in +count if name.startswith("passed:")]
         status = cls.model_validate(
@@ -195,6 +223,9 @@ class BatchStatus(Record):
                     why: times for why in get_args(LeftOut) if (times := count[f"left_out:{why}"])
                 },
                 "recall": {name: fields.get(field, 0) for name, field in RECALL_FIELDS.items()},
+                "accuracy": estimated_accuracy(fields),
+                "aids": {aid: tally for aid, tally in tallies.items() if tally.shown},
+                "choices": list(choices_in_words(tallies, options)),
                 "usage": usage_in(fields),
             }
         )
@@ -215,7 +246,8 @@ def _is_count(name: str) -> bool:
 def _check_can_steer(options: Options, count: Counter[str]) -> bool:
     """Whether a failed check leads anywhere. With one trial, a gate or a retry still acts on it."""
     went_on = count["retried_failures"] or count["passed"] > count["passed:1"]
-    return bool(options.max_trials > 1 or options.gate or went_on)
+    only_labels = count["wrong_labels"] and count["wrong_labels"] == count["failed"]
+    return bool((options.max_trials > 1 and not only_labels) or options.gate or went_on)
 
 
 def _time(milliseconds: str) -> datetime:

@@ -7,7 +7,7 @@ ended has NULs.
 import hashlib
 import re
 
-from reflexq.pipelines.records import Run, Status
+from reflexq.pipelines.records import ENDED, Run, Status
 
 WIDTH = 8
 NO_FAILURE = "-" * (WIDTH - 2)
@@ -18,7 +18,7 @@ _PARTICULARS = re.compile(r"""\d+(?:[.,]\d+)*|"[^"\n]*"|“[^”\n]*”|`[^`\n]*
 
 
 def code_of(run: Run, status: Status) -> str:
-    if status not in ("passed", "failed", "error"):
+    if status not in ENDED:
         return "\0" * WIDTH
     failure = first_failure(run)
     kind = NO_FAILURE if failure is None else _kind_of(failure)

@@ -1,0 +1,63 @@
+"""Turns the signals of an answer into the chance that it is right, by logistic regression."""
+
+from collections.abc import Sequence
+from math import exp, log
+from typing import NamedTuple, Self
+
+from reflexq.memory.store.track_record import Outcome
+
+# The weights before any labelled row has been seen, in the order of `signals_of`.
+_FOR_LABELS = (0.0, 1.0, 0.3, 1.5)
+_FOR_OPEN_ANSWERS = (0.0, 0.0, 0.3, 1.5)
+_USUAL_SIMILARITY, _USUAL_CHANCE = 0.8, 0.7
+_PRIOR_STRENGTH = 2.0
+_NEWTON_STEPS = 25
+# The least confident fifth is doubtful. So is any answer below the first bound, and none above the
+# second.
+_DOUBTFUL_SHARE, _DOUBTFUL_BOUNDS = 0.2, (0.5, 0.8)
+
+
+def signals_of(share: float, similarity: float, logprob: float | None) -> list[float]:
+    """From the answer's share of the neighbours' votes, the nearest's similarity, and the model."""
+    share = min(max(share, 0.01), 0.99)
+    nearness = 5 * (similarity - _USUAL_SIMILARITY)
+    certainty = 0 if logprob is None else exp(logprob) - _USUAL_CHANCE
+    return [round(signal, 3) for signal in (1, log(share / (1 - share)), nearness, certainty)]
+
+
+class Calibration(NamedTuple):
+    weights: Sequence[float]
+    rows: int = 0
+    """How many labelled rows it rests on."""
+    doubtful_below: float = _DOUBTFUL_BOUNDS[0]
+
+    @classmethod
+    def untrained(cls, is_label: bool) -> Self:
+        return cls(_FOR_LABELS if is_label else _FOR_OPEN_ANSWERS)
+
+    def confidence(self, signals: Sequence[float]) -> float:
+        return 1 / (1 + exp(-sum(w * x for w, x in zip(self.weights, signals, strict=True))))
+
+    def fitted(self, answers: Sequence[Outcome], others: Sequence[Outcome] = ()) -> Self:
+        """Moved from these weights by the outcomes of `answers`, and of any `others` not given."""
+        fitted = self._replace(weights=_fit([*answers, *others], self.weights))
+        confidences = sorted(fitted.confidence(signals) for signals, _ in answers)
+        least, most = _DOUBTFUL_BOUNDS
+        bar = min(max(confidences[int(_DOUBTFUL_SHARE * len(confidences))], least), most)
+        return fitted._replace(rows=max(self.rows, len(answers)), doubtful_below=bar)
+
+
+def _fit(outcomes: Sequence[Outcome], prior: Sequence[float]) -> list[float]:
+    """The likeliest weights under a normal prior. scikit-learn's priors are all centred on zero."""
+    import numpy as np  # Here, so that commands which calibrate nothing start quickly.
+
+    x, y = (np.array(column, dtype=float) for column in zip(*outcomes, strict=True))
+    weights = np.array(prior)
+    for _ in range(_NEWTON_STEPS):
+        chance = 1 / (1 + np.exp(-x @ weights))
+        slope = x.T @ (y - chance) - _PRIOR_STRENGTH * (weights - prior)
+        step = np.linalg.solve(
+            (x.T * chance * (1 - chance)) @ x + _PRIOR_STRENGTH * np.eye(4), slope
+        )
+        weights += step / max(1, np.abs(step).max())  # A full step can overshoot for ever.
+    return [float(weight) for weight in weights]

@@ -1,0 +1,103 @@
+"""Tells whether references form a closed set of labels, and takes a reply as one of them."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from math import exp
+
+from reflexq.memory.lesson import Neighbour, system_hash
+from reflexq.pipelines.checks import is_unchecked
+from reflexq.pipelines.checks.match.check import MatchCheck
+from reflexq.pipelines.checks.match.mentions import mentions
+from reflexq.pipelines.checks.match.numbers import lone_number
+from reflexq.pipelines.context import Context
+from reflexq.pipelines.task import Task, as_list
+
+MOST_LABELS = 1000
+
+_FEWEST_ROWS = 8
+_LONGEST = 80
+# The share of rows whose label is seen only once estimates how often the next is new (Good-Turing).
+_MOST_UNSEEN = 0.1
+# A neighbour's vote falls by a factor of e for each step of this size in closeness.
+_VOTE_SCALE = 0.06
+# A blank vote at this closeness keeps a few distant neighbours from looking unanimous.
+_BLANK_VOTE_AT = 0.55
+
+
+def is_closed(references: Counter[str]) -> bool:
+    rows = references.total()
+    unseen = sum(n for text, n in references.items() if n == 1 or not is_short(text))
+    return (
+        rows >= _FEWEST_ROWS
+        and 1 < len(references) <= MOST_LABELS
+        and unseen <= _MOST_UNSEEN * rows
+    )
+
+
+def is_short(text: str) -> bool:
+    return len(text) <= _LONGEST and "\n" not in text
+
+
+def are_numbers(labels: Iterable[str]) -> bool:
+    """Numbers that recur may be ratings, and may as well be the answers to easy sums."""
+    return all(map(lone_number, labels))
+
+
+def label_set_key(task: Task) -> str:
+    """Tasks share a set of labels only if they share their system message."""
+    return system_hash(task) or "-"
+
+
+def takes_a_label(task: Task) -> bool:
+    """Whether nothing but the answer's words can decide its verdict."""
+    checks = as_list(task.check)
+    is_plain = is_unchecked(checks) or [check["type"] for check in checks] == ["match"]
+    return is_plain and not (task.tools or task.images)
+
+
+def votes(neighbours: Sequence[Neighbour]) -> dict[str, float]:
+    """Each answer's share of the neighbours, weighted by their closeness. The largest is first."""
+    weights: dict[str, float] = {}
+    for one in neighbours:
+        weight = exp((one.closeness - _BLANK_VOTE_AT) / _VOTE_SCALE)
+        weights[one.example.text] = weights.get(one.example.text, 0) + weight
+    total = sum(weights.values()) + 1
+    return {text: weights[text] / total for text in sorted(weights, key=lambda one: -weights[one])}
+
+
+def label_in(reply: str, labels: Collection[str], task: Task) -> str | None:
+    """The one label that the reply gives, in any spelling or amid other words."""
+    if reply in labels:
+        return reply
+    spelt = [label for label in labels if _spelling(label) == _spelling(reply) != ""]
+    return _only(spelt) or _only(_matching(reply, labels, task)) or _only(_named(reply, labels))
+
+
+def is_new_label(reply: str, labels: Collection[str], task: Task) -> bool:
+    """Whether a reply that is no known label may be one that no example has had yet."""
+    if are_numbers(labels):
+        return bool(re.search(r"\d", reply))
+    lists = (text for text in (task.system or "", task.prompt) if len(_named(text, labels)) > 1)
+    return is_short(reply) and any(mentions(text, reply) for text in lists)
+
+
+def _spelling(text: str) -> str:
+    return " ".join(re.findall(r"[^\s_\-.\"'`*]+", text.casefold())) * (not lone_number(text))
+
+
+def _matching(reply: str, labels: Iterable[str], task: Task) -> list[str]:
+    context = Context(task)
+    return [one for one in labels if MatchCheck(answer=one).run(task, reply, context).passed]
+
+
+def _named(text: str, labels: Iterable[str]) -> list[str]:
+    """Not a label that is only part of a longer one."""
+    found = [label for label in labels if mentions(text, label)]
+    return [
+        one for one in found if not any(one != other and mentions(other, one) for other in found)
+    ]
+
+
+def _only(labels: Sequence[str]) -> str | None:
+    return labels[0] if len(labels) == 1 else None
