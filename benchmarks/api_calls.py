@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from comparing import compare_on, print_target
+from comparing import compare_on, print_against_fixed, print_target
 from public_data import Row
 
 from reflexq.demo.tasks import SYSTEM
@@ -139,10 +139,12 @@ def as_tasks(part: slice) -> Iterator[Row]:
 
 def main() -> int:
     parts = as_tasks(slice(LEARNT_ON)), as_tasks(slice(LEARNT_ON, None))
-    code, report = compare_on(*parts, ["--arms=none,flat,retrieved", *sys.argv[1:]])
+    code, report = compare_on(
+        *parts, ["--arms=none,flat,retrieved,lessons,examples,both", *sys.argv[1:]]
+    )
     if report and {"flat", "retrieved"} <= report.arms.keys():
         ours, flat = (report.arms[arm].first_try for arm in ("retrieved", "flat"))
-        print_target("At least 70% pass first time", ours.rate >= 0.7, f"{ours.rate:.0%}")
+        print_against_fixed(report, 0.85)
         doubles = ours.solved > 0 and ours.solved >= 2 * flat.solved
         print_target("Twice the flat list", doubles, f"{ours.solved} against {flat.solved}")
     return code

@@ -12,14 +12,14 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from comparing import compare_on, print_target
+from comparing import compare_on, print_against_fixed, print_target
 from public_data import Row, parser_with_data, read_rows
 
 from reflexq.compare import Report
 from reflexq.compare.wording import p_value
 
 SYSTEM = "Answer the question with one SQLite query. Reply with the query only. The tables:\n\n{}"
-ARMS = "--arms=none,flat,retrieved,lessons,examples"
+ARMS = "--arms=none,flat,retrieved,lessons,examples,both"
 
 
 def schema(database: Path) -> str:
@@ -53,6 +53,7 @@ def print_targets(report: Report) -> None:
     tests = (report.primary, *report.secondary)
     flat = next(test for test in tests if (test.other, test.measure) == ("flat", "first_try"))
     doubles, beats = ours > 0 and ours >= 2 * unaided, flat.difference > 0 and flat.p < 0.05
+    print_against_fixed(report, 0.45)
     print_target("Twice the first-try passes of no memory", doubles, f"{ours} against {unaided}")
     print_target("Beats the flat list at p < 0.05", beats, f"p: {p_value(flat.p)}")
 

@@ -1,4 +1,4 @@
-"""Compares reflection with resampling at equal tokens, on HumanEval.
+"""Compares the default retries with resampling at equal tokens, on HumanEval.
 
     python benchmarks/humaneval_compare.py --data FOLDER [--count 60] [flags of `reflexq compare`]
 
@@ -20,8 +20,7 @@ from reflexq.files.jsonl import write_lines
 DEFAULTS = [
     "--model=local",
     "--arms=none,resample,own",
-    "--max-trials=2",
-    "--concurrency=24",
+    "--concurrency=8",
     f"--config={Path(__file__).with_name('short_code.toml')}",
 ]
 

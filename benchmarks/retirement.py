@@ -15,8 +15,8 @@ from statistics import median
 from task_kinds import KINDS
 
 from reflexq import Client
-from reflexq.memory.effect import Experiment
-from reflexq.memory.evidence.credit import credit, credit_to_recall
+from reflexq.memory.evidence.choices import Chooser, read_tallies
+from reflexq.memory.evidence.credit import credit, credit_to_aids
 from reflexq.memory.evidence.holdouts import Recall, hold_out
 from reflexq.memory.lesson import Evidence, Lesson, state_of
 from reflexq.pipelines.records import Run, Trial
@@ -53,13 +53,13 @@ def simulate(with_it: float, without_it: float, random: Random) -> int | None:
         if state_of("candidate", evidence) == "retired":
             return evidence.shown + sum(bool(run.trials[0].lessons) for run in in_flight)
         lesson = Lesson(id="it", text="", evidence=evidence)
-        recall = hold_out(Recall(shown=[lesson]), Experiment(**whole), random)
+        recall = hold_out(Recall(shown=[lesson]), Chooser(read_tallies(whole), random))
         passed = random.random() < (with_it if recall.shown else without_it)
         in_flight.append(Run(trials=[recall.noted_on(Trial(answer="", passed=passed))]))
         if len(in_flight) == IN_FLIGHT:
             run = in_flight.popleft()
             own.update(count for _, count in credit(run))
-            whole.update(credit_to_recall(run))
+            whole.update(credit_to_aids(run))
     return None
 
 

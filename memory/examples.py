@@ -22,7 +22,7 @@ _OVERLAP_WEIGHT = 0.4
 # Taken from the closeness of an example that had another wording of the system message.
 _REWORDED_PENALTY = 0.1
 # An example this much less close than the nearest adds tokens and little else.
-_MARGIN = 0.2
+_MARGIN = 0.15
 
 
 def find_neighbours(

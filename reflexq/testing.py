@@ -127,7 +127,7 @@ def _with_usage(request: Request, outcome: Outcome) -> Reply | Failure:
     calls = outcome if isinstance(outcome, list) else [outcome]
     if not all(isinstance(call, ToolCall) for call in calls):
         raise TypeError(
-            f"A script returns a string, an Ending, a Scored, a Failure or ToolCalls, not {outcome!r}."
+            f"A script returns a string, Ending, Scored, Failure or ToolCalls, not {outcome!r}."
         )
     sent = [_as_sent(f"call_{len(request.messages)}_{n}", call) for n, call in enumerate(calls)]
     return Reply("", read, math.ceil(len(json.dumps(calls)) / 4), "tool_calls", sent)

@@ -145,7 +145,8 @@ def test_a_labelled_batch_learns_from_its_failures_at_one_call_a_row(client, run
     batch, requests = run(TAUGHT, name, concurrency=2, withhold=False)
     status = batch.status()
     assert len(requests) == len(TAUGHT)
-    assert status.passed > 35 and status.wrong_labels == status.failed > 0
+    assert status.passed > 35
+    assert status.wrong_labels == status.failed > 0
     assert examples_in(client, name) == {row["prompt"]: row["expected"] for row in TAUGHT}
 
 
@@ -212,7 +213,8 @@ def test_the_commands_teach_from_a_table_and_write_each_confidence(stack, tmp_pa
         command = ["run", new, *reading, "--model", "m", "--base-url", endpoint.url]
         assert "--check none" in reflexq(*command, expect=2).stderr
         summary = reflexq(*command, "--check", "none", "--out", out).stdout
-    assert "9 of 9 tasks answered" in summary and "an estimated" in summary
+    assert "9 of 9 tasks answered" in summary
+    assert "an estimated" in summary
     rows = list(csv.DictReader(out.open(encoding="utf-8-sig")))
     assert all(float(row["confidence"]) > 0.8 and row["model"] == "m" for row in rows)
 
