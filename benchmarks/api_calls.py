@@ -16,6 +16,7 @@ from public_data import Row
 
 from reflexq.demo.tasks import SYSTEM
 
+ARMS = "--arms=none,flat,retrieved,lessons,examples,both"
 LEARNT_ON = 3
 
 
@@ -139,9 +140,7 @@ def as_tasks(part: slice) -> Iterator[Row]:
 
 def main() -> int:
     parts = as_tasks(slice(LEARNT_ON)), as_tasks(slice(LEARNT_ON, None))
-    code, report = compare_on(
-        *parts, ["--arms=none,flat,retrieved,lessons,examples,both", *sys.argv[1:]]
-    )
+    code, report = compare_on(*parts, [ARMS, *sys.argv[1:]])
     if report and {"flat", "retrieved"} <= report.arms.keys():
         ours, flat = (report.arms[arm].first_try for arm in ("retrieved", "flat"))
         print_against_fixed(report, 0.85)

@@ -47,11 +47,11 @@ def _escalates(counted: list[Trial], options: Options, chooser: Chooser, is_gues
     if trial.unchecked:
         return bool(trial.doubtful) and not trial.escalated
     if trial.escalated:
-        return not (is_guess or repeats(counted))
+        return options.strategy != "auto" or not (is_guess or repeats(counted))
     if left == 1 or is_guess:
         return True
     # A trial that went without what was recalled has not shown what the first model can do.
-    if options.strategy != "auto" or trial.without:
+    if options.strategy != "auto" or trial.withheld:
         return False
     explores = chooser.explores and chooser.random.random() < _LEAST_SHARE
     return repeats(counted) or (are_retries_wasted(chooser.tallies, options) and not explores)

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from reflexq.cli.summary import worth_of_recall
 from reflexq.memory.effect import Experiment
-from reflexq.memory.evidence.credit import credit, credit_to_recall
+from reflexq.memory.evidence.choices import Chooser, read_tallies
+from reflexq.memory.evidence.credit import credit, credit_to_aids, credit_to_recall
 from reflexq.memory.evidence.holdouts import Recall, hold_out
 from reflexq.memory.index.search import Match
 from reflexq.memory.lesson import Evidence, Lesson, state_of
@@ -83,13 +84,17 @@ def test_candidates_get_a_turn_only_where_nothing_verified_applies():
     assert chosen(("new", "candidate", 0.95), ("far", "verified", 0.5)) == ["new"]
 
 
+def chooser(counts, random):
+    return Chooser(read_tallies(counts), random)
+
+
 def trials_until_retired(with_it, without_it, seed):
     random, counts = Random(seed), Counter()
     for _ in range(300):
         if state_of("candidate", Evidence(**counts)) == "retired":
             return counts["shown"]
         recall = hold_out(
-            Recall(shown=[Lesson(id="a", text="", evidence=counts)]), Experiment(), random
+            Recall(shown=[Lesson(id="a", text="", evidence=counts)]), chooser({}, random)
         )
         trial = Trial(answer="", passed=random.random() < (with_it if recall.shown else without_it))
         counts.update(count for _, count in credit(Run(trials=[recall.noted_on(trial)])))
@@ -104,15 +109,16 @@ def test_a_harmful_lesson_is_soon_retired_and_a_harmless_one_is_not():
 def test_a_useless_lesson_gets_no_credit_for_tasks_that_become_easier():
     seems_to_help = Counter()
     for seed in range(40):
-        random, own, whole = Random(seed), Counter(), Counter()
+        random, own, whole, aids = Random(seed), Counter(), Counter(), Counter()
         for number in range(300):
             recall = hold_out(
-                Recall(shown=[Lesson(id="a", text="", evidence=own)]), Experiment(**whole), random
+                Recall(shown=[Lesson(id="a", text="", evidence=own)]), chooser(aids, random)
             )
             trial = Trial(answer="", passed=random.random() < (0.2 if number < 100 else 0.95))
             run = Run(trials=[recall.noted_on(trial)])
             own.update(count for _, count in credit(run))
             whole.update(credit_to_recall(run))
+            aids.update(credit_to_aids(run))
         seems_to_help.update(lesson=Experiment(**own).helps, recall=Experiment(**whole).helps)
     assert max(seems_to_help.values()) <= 3
 
@@ -138,15 +144,15 @@ def test_only_a_lesson_that_lowers_the_pass_rate_harms(passes, fails, without, f
     [
         ({"shown": 50, "passed": 50}, {}, 0.01),
         ({"shown": 50, "passed": 0}, {}, 0.49),
-        ({}, {"matched": 20, "matched_passed": 2, "withheld": 20, "withheld_passed": 18}, 0.9),
+        ({}, {"shown": 20, "matched": 20, "passed": 2, "without": 20, "without_passed": 18}, 0.98),
     ],
-    ids=["while it passes", "while it fails", "once recall has done harm"],
+    ids=["while it passes", "while it fails", "once new lessons have done harm"],
 )
 def test_the_share_that_is_withheld_follows_the_evidence(own, whole, share):
     lesson, random = Lesson(id="a", text="", evidence=own), Random(0)
+    whole = {f"aid:lessons:{name}": count for name, count in whole.items()}
     denied = [
-        bool(hold_out(Recall(shown=[lesson]), Experiment(**whole), random).withheld)
-        for _ in range(2000)
+        bool(hold_out(Recall(shown=[lesson]), chooser(whole, random)).withheld) for _ in range(2000)
     ]
     assert sum(denied) / 2000 == pytest.approx(share, rel=0.1, abs=0.005)
 
