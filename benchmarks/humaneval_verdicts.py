@@ -15,7 +15,7 @@ from public_data import Row, parser_with_data, read_rows
 from reflexq.files.tasks.humaneval import official_check
 from reflexq.pipelines.checks import parse_checks, run_checks
 from reflexq.pipelines.context import Context
-from reflexq.pipelines.sandbox import isolation
+from reflexq.pipelines.sandbox.runner import isolation
 from reflexq.pipelines.task import Task, Verdict
 
 

@@ -24,7 +24,8 @@ from reflexq.files.tasks.humaneval import official_check
 from reflexq.pipelines.checks import run_checks
 from reflexq.pipelines.context import Context
 from reflexq.pipelines.options import Options
-from reflexq.pipelines.sandbox import isolation, runner
+from reflexq.pipelines.sandbox import runner
+from reflexq.pipelines.sandbox.runner import isolation
 from reflexq.pipelines.task import Task
 
 WAYS = {"A new interpreter for each": False, "The fork server": True}

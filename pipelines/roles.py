@@ -18,7 +18,7 @@ from reflexq.pipelines.records import Run, Trial
 from reflexq.pipelines.strategies import Strategy, strategy_of
 from reflexq.pipelines.task import CheckSpec, Verdict, as_list
 from reflexq.pipelines.text import well_formed
-from reflexq.pipelines.tools import run_hooks
+from reflexq.pipelines.tools.use import run_hooks
 
 _READERS = ("json_schema", "match", "python", "regex", "sql")
 _CUT_OFF = "The answer was cut off at the token limit: be briefer."

@@ -21,7 +21,7 @@ from reflexq.pipelines.errors import Blocked, InputError, ReflexqError, Unavaila
 from reflexq.pipelines.models.endpoint import Endpoint
 from reflexq.pipelines.options import Options, is_local
 from reflexq.pipelines.plugins.loading import end_plugin_here, load_plugins
-from reflexq.pipelines.sandbox import isolation
+from reflexq.pipelines.sandbox.runner import isolation
 from reflexq.stack.damage import untold_losses
 from reflexq.stack.disk import full_disk
 from reflexq.stack.hold import Hold, StackStopped, is_inside_stack, last_down

@@ -21,8 +21,8 @@ from reflexq.pipelines.errors import Blocked, InputError, Interrupted, TaskFault
 from reflexq.pipelines.task import Task, Verdict
 
 _NO_REASON = "The answer did not pass the check."
-_ASKED_FOR = ("passed", "score", "feedback", "value", "weak")
-_HARMLESS = ("HOME", "LANG", "LC_ALL", "PATH", "TMPDIR", "TZ")
+_VERDICT_FIELDS = ("passed", "score", "feedback", "value", "weak")
+_INHERITED_VARIABLES = ("HOME", "LANG", "LC_ALL", "PATH", "TMPDIR", "TZ")
 _NOT_RUNNABLE = (126, 127)
 
 
@@ -37,8 +37,8 @@ def external_verdict(
 
     def guarded(inner: Context) -> object:
         try:
-            said = inner.bounded(f"check:{name}", partial(judge, inner), timeout, max_concurrent)
-            return as_verdict(said).model_dump(mode="json")
+            result = inner.bounded(f"check:{name}", partial(judge, inner), timeout, max_concurrent)
+            return as_verdict(result).model_dump(mode="json")
         except (Unavailable, Blocked, TaskFault, Interrupted):
             raise
         except Overdue as error:
@@ -57,17 +57,16 @@ def run_command(
     folder: Path,
     env: list[str],
     timeout: float,
-    task: Task,
     answer: str,
     arguments: JsonValue,
     context: Context,
 ) -> Verdict:
     """The answer goes to standard input, and never into the command."""
     with tempfile.NamedTemporaryFile("w") as about, tempfile.TemporaryFile() as output:
-        json.dump(_about(task, arguments), about)
+        json.dump(_task_fields(context.task, arguments), about)
         about.flush()
         # The worker's other variables hold keys, and the command may well run what a model wrote.
-        environment = {key: os.environ[key] for key in _HARMLESS if key in os.environ}
+        environment = {key: os.environ[key] for key in _INHERITED_VARIABLES if key in os.environ}
         environment |= {key: secret(key) for key in env}
         environment |= {"REFLEXQ_TASK": about.name, "IDEMPOTENCY_KEY": context.idempotency_key}
         try:
@@ -85,12 +84,12 @@ def run_command(
         if (status := _status(process, answer, timeout)) is None:
             return failed(f"Checking the answer took more than {timeout:g} s.")
         output.seek(0)
-        said = output.read(100 * MAX_FEEDBACK_CHARS).decode(errors="replace").strip()
+        result = output.read(100 * MAX_FEEDBACK_CHARS).decode(errors="replace").strip()
     if status == os.EX_TEMPFAIL:
-        raise Unavailable(f'The check "{name}" asks to be tried later. {presentable(said)}')
+        raise Unavailable(f'The check "{name}" asks to be tried later. {presentable(result)}')
     if status in _NOT_RUNNABLE:
-        raise TaskFault(f'The command of the check "{name}" cannot run: {presentable(said)}')
-    return Verdict(passed=status == 0, feedback=said if status else "")
+        raise TaskFault(f'The command of the check "{name}" cannot run: {presentable(result)}')
+    return Verdict(passed=status == 0, feedback=result if status else "")
 
 
 def ask_service(
@@ -98,17 +97,17 @@ def ask_service(
     url: str,
     key_env: str | None,
     timeout: float,
-    task: Task,
     answer: str,
     arguments: JsonValue,
     context: Context,
 ) -> object:
     headers = {**bearer(key_env), "Idempotency-Key": context.idempotency_key}
-    body = {**_about(task, arguments), "answer": answer}
+    body = {**_task_fields(context.task, arguments), "answer": answer}
     who = f'the service of the check "{name}"'
-    said = request_json(who, "POST", url, timeout, json=body, headers=headers)
-    # Ignore any extra fields in the service's reply.
-    return {key: said[key] for key in _ASKED_FOR if key in said} if isinstance(said, dict) else said
+    reply = request_json(who, "POST", url, timeout, json=body, headers=headers)
+    if not isinstance(reply, dict):
+        return reply
+    return {key: reply[key] for key in _VERDICT_FIELDS if key in reply}
 
 
 def _status(process: "subprocess.Popen[bytes]", answer: str, timeout: float) -> int | None:
@@ -124,11 +123,11 @@ def _status(process: "subprocess.Popen[bytes]", answer: str, timeout: float) -> 
     return process.returncode
 
 
-def _about(task: Task, arguments: JsonValue) -> dict[str, JsonValue]:
+def _task_fields(task: Task, arguments: JsonValue) -> dict[str, JsonValue]:
     return {"id": task.id, "prompt": task.prompt, "metadata": task.metadata, "arguments": arguments}
 
 
-def as_verdict(said: object) -> Verdict:
-    verdict = validate(Verdict, {"passed": said} if isinstance(said, bool) else said)
+def as_verdict(result: object) -> Verdict:
+    verdict = validate(Verdict, {"passed": result} if isinstance(result, bool) else result)
     feedback = "" if verdict.passed else presentable(verdict.feedback) or _NO_REASON
     return verdict.model_copy(update={"feedback": feedback})

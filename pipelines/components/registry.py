@@ -6,9 +6,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Generic, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict
-
-from reflexq.pipelines.common.validation import validate
+from reflexq.pipelines.common.validation import Strict, validate
 from reflexq.pipelines.components.attachments import Attachment
 from reflexq.pipelines.errors import Blocked, InputError, TaskFault, did_you_mean
 from reflexq.pipelines.text import shorten
@@ -16,10 +14,8 @@ from reflexq.pipelines.text import shorten
 Spec = dict[str, Any]
 
 
-class Component(BaseModel):
+class Component(Strict):
     """Its fields are the arguments that a task file gives it."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     def prepare(self, folder: Path | None) -> Self:
         """The component as workers should get it. Raises `InputError` if it could never work.
@@ -39,7 +35,7 @@ Built = TypeVar("Built", bound=Component)
 
 
 class Registry(Generic[Thing]):
-    """`built_in` gives each name's "module:attribute". Some load large libraries, so they wait."""
+    """`built_in` gives each name's "module:attribute", which is imported on first use."""
 
     def __init__(self, noun: str, built_in: Mapping[str, str] = {}) -> None:
         self.noun = noun

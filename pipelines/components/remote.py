@@ -2,7 +2,6 @@
 
 import json
 import os
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -10,12 +9,11 @@ import httpx2
 
 from reflexq.pipelines.components.registry import Registry
 from reflexq.pipelines.errors import Blocked, Unavailable
+from reflexq.pipelines.models.connections import BoundedTransport, Oversized
 from reflexq.pipelines.text import shorten
 
 WEBHOOKS: Registry[Callable[[object, str], None]] = Registry("webhook")
-"""Each posts a notice, given with its id."""
-
-_MAX_REPLY_BYTES = 4 * 2**20
+"""Each takes a notice and the notice's id, and posts them."""
 
 
 def secret(variable: str) -> str:
@@ -41,14 +39,12 @@ def request_json(who: str, method: str, url: str, timeout: float, **request: Any
 
 
 def request_bytes(who: str, method: str, url: str, timeout: float, **request: Any) -> bytes:
-    """Messages name `who`, since a URL may hold a secret. Raises `ValueError` if it is refused."""
-    deadline, body = time.monotonic() + timeout, bytearray()
+    """Errors name `who` and not the URL, which may hold a secret. A 400 raises `ValueError`."""
     try:
-        with httpx2.stream(method, url, timeout=timeout, **request) as response:
-            for chunk in response.iter_bytes():
-                body += chunk
-                if time.monotonic() > deadline or len(body) > _MAX_REPLY_BYTES:
-                    raise Unavailable(f"{who} sent a reply that would not end.")
+        with httpx2.Client(transport=BoundedTransport(url), trust_env=False) as client:
+            response = client.request(method, url, timeout=timeout, **request)
+    except Oversized:
+        raise Unavailable(f"{who} sent a reply of more than 16 MB.") from None
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         raise Unavailable(f"Cannot reach {who}: {type(error).__name__}.") from None
     status = response.status_code
@@ -57,5 +53,5 @@ def request_bytes(who: str, method: str, url: str, timeout: float, **request: An
     if status in (401, 403, 404, 405) or 300 <= status < 400:
         raise Blocked(f"{who} answered {status}. Check its address, its settings and its key.")
     if status >= 400:
-        raise ValueError(f"{who} answered {status}: {shorten(body.decode(errors='replace'), 300)}")
-    return bytes(body)
+        raise ValueError(f"{who} answered {status}: {shorten(response.text, 300)}")
+    return response.content

@@ -72,8 +72,12 @@ class BoundedTransport(httpx2.BaseTransport):
             else:
                 connection.pool.close()
 
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().pool.close()
+
     def _close_stale(self) -> None:
-        """Or the sockets of a burst of calls would stay open until the next such burst."""
+        """Otherwise the sockets of a burst of calls would stay open until the next burst."""
         with suppress(IndexError):
             while self._idle[0].last_used < time.monotonic() - _IDLE_SECONDS:
                 self._idle.popleft().pool.close()

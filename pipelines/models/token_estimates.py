@@ -9,12 +9,15 @@ from reflexq.pipelines.text import estimated_tokens
 TOKENS_AN_IMAGE = 1000
 
 
+def parts_of(message: Mapping[str, Any]) -> list[Any]:
+    content = message.get("content") or ""
+    return content if isinstance(content, list) else [{"text": content}]
+
+
 def prompt_tokens(request: Mapping[str, Any]) -> int:
-    """An estimate."""
     tokens = estimated_tokens(json.dumps(request["tools"])) if request.get("tools") else 0
     for message in request["messages"]:
-        content = message.get("content") or ""
-        parts = content if isinstance(content, list) else [{"text": content}]
+        parts = parts_of(message)
         tokens += sum(
             estimated_tokens(part["text"]) if "text" in part else TOKENS_AN_IMAGE for part in parts
         )

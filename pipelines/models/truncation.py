@@ -13,7 +13,7 @@ from typing import Any
 from pydantic import Field
 
 from reflexq.pipelines.errors import ReflexqError, TooLong
-from reflexq.pipelines.models.token_estimates import prompt_tokens
+from reflexq.pipelines.models.token_estimates import parts_of, prompt_tokens
 from reflexq.pipelines.records import Reply
 
 log = logging.getLogger(__name__)
@@ -127,13 +127,8 @@ def _is_a_usual_cut(read: int) -> bool:
 
 
 def _text_of(request: Mapping[str, Any]) -> str:
-    parts = (part for message in request["messages"] for part in _parts(message))
+    parts = (part for message in request["messages"] for part in parts_of(message))
     return "\n".join(part.get("text", "") for part in parts)
-
-
-def _parts(message: Mapping[str, Any]) -> list[Any]:
-    content = message.get("content") or ""
-    return content if isinstance(content, list) else [{"type": "text", "text": content}]
 
 
 def _fewest_tokens(request: Mapping[str, Any]) -> int:
@@ -148,7 +143,7 @@ def _most_tokens(request: Mapping[str, Any]) -> int:
     messages = request["messages"]
     calls = [request.get("tools"), *(message.get("tool_calls") for message in messages)]
     text = f"{_text_of(request)}{[*filter(None, calls)]}".encode(errors="replace")
-    images = sum("text" not in part for message in messages for part in _parts(message))
+    images = sum("text" not in part for message in messages for part in parts_of(message))
     pieces = len(re.findall(rb"[a-z]{1,2}|[^ ]", text))
     return pieces + images * _MOST_TOKENS_AN_IMAGE + len(messages) * _MOST_TEMPLATE_TOKENS
 

@@ -20,8 +20,8 @@ from reflexq.pipelines.errors import InputError, Unavailable
 from reflexq.pipelines.keywords import taking
 from reflexq.pipelines.strategies import STRATEGIES, Strategy
 from reflexq.pipelines.task import Task, Verdict
-from reflexq.pipelines.tools import TOOLS, Tool, Toolbox
-from reflexq.pipelines.tools.base import Arguments, Hook
+from reflexq.pipelines.tools.base import Arguments, Hook, Tool, Toolbox
+from reflexq.pipelines.tools.use import TOOLS
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Kind = TypeVar("Kind", bound=type[Strategy])

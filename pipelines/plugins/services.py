@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+from pydantic import Field, JsonValue, create_model, model_validator
 
 from reflexq.pipelines.checks.base import Check, Seconds
 from reflexq.pipelines.checks.external import ask_service, external_verdict, run_command
@@ -15,26 +15,24 @@ from reflexq.pipelines.checks.specs import CHECKS
 from reflexq.pipelines.checks.sql.source import CONNECTIONS, Connection
 from reflexq.pipelines.common.encoding import read_text
 from reflexq.pipelines.common.names import check_component_name
-from reflexq.pipelines.common.validation import validate
+from reflexq.pipelines.common.validation import Strict, validate
 from reflexq.pipelines.components.images import LOADERS
 from reflexq.pipelines.components.remote import WEBHOOKS, bearer, request_bytes, secret
 from reflexq.pipelines.context import Context
 from reflexq.pipelines.errors import InputError
 from reflexq.pipelines.plugins.decorators import add_tools
 from reflexq.pipelines.task import Task, Verdict
-from reflexq.pipelines.tools import Tool
-from reflexq.pipelines.tools.base import Arguments, one_text
+from reflexq.pipelines.tools.base import Arguments, Tool, one_text
 from reflexq.pipelines.tools.mcp_server import McpServer
 from reflexq.pipelines.tools.web_search import DESCRIPTION, search_web
 
 Url = Annotated[str, Field(pattern=r"^https?://\S+$")]
 Command = Annotated[list[str], Field(min_length=1)]
-# These keep deadlines of their own, which say better what went wrong.
+# Added to a service's timeout for the outer deadline, so that its own clearer error comes first.
 _SPARE_SECONDS = 15
 
 
-class _Entry(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+class _Entry(Strict):
     one_of: ClassVar[tuple[str, ...]]
 
     @model_validator(mode="after")
@@ -69,7 +67,7 @@ class _Check(_Entry):
             arguments: JsonValue = None
 
             def run(self, task: Task, answer: str, context: Context) -> Verdict:
-                work = partial(judge, task, answer, self.arguments)
+                work = partial(judge, answer, self.arguments)
                 return external_verdict(name, work, context, *limits)
 
         CHECKS.add(name, Named, str(file))
@@ -142,14 +140,6 @@ class _Webhook(_Entry):
         WEBHOOKS.add(name, post, str(file))
 
 
-class _File(BaseModel, extra="forbid"):
-    checks: dict[str, Any] = {}
-    tools: dict[str, Any] = {}
-    connections: dict[str, Any] = {}
-    loaders: dict[str, Any] = {}
-    webhooks: dict[str, Any] = {}
-
-
 _KINDS: dict[str, type[_Entry]] = {
     "checks": _Check,
     "tools": _Tool,
@@ -157,6 +147,8 @@ _KINDS: dict[str, type[_Entry]] = {
     "loaders": _Loader,
     "webhooks": _Webhook,
 }
+_TABLES: dict[str, Any] = dict.fromkeys(_KINDS, (dict[str, Any], {}))
+_File = create_model("_File", __base__=Strict, **_TABLES)
 
 
 def load_services(file: Path) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pkgutil import resolve_name
 from types import ModuleType
 
 
@@ -12,7 +13,6 @@ def _declare_packages() -> None:
         "reflexq": [],
         "reflexq.pipelines": [pipelines],
         "reflexq.pipelines.checks": [os.path.join(pipelines, "checks")],
-        "reflexq.pipelines.sandbox": [os.path.join(pipelines, "sandbox")],
     }
     for name, path in folders.items():
         sys.modules[name] = ModuleType(name)
@@ -27,6 +27,6 @@ if __name__ == "__main__":
 
         serve(entry, *map(int, numbers))
     else:
-        from reflexq.pipelines.sandbox.child import load, run_job
+        from reflexq.pipelines.sandbox.child import run_job
 
-        run_job(load(entry), *map(int, numbers))
+        run_job(resolve_name(entry), *map(int, numbers))

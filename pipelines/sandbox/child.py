@@ -6,19 +6,12 @@ import site
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from importlib import import_module
 from typing import NoReturn
 
 from reflexq.pipelines.sandbox.confine import confine
 from reflexq.pipelines.sandbox.limits import Limits
 
 Entry = Callable[..., None]
-
-
-def load(name: str) -> Entry:
-    module, _, function = name.partition(":")
-    entry: Entry = getattr(import_module(module), function)
-    return entry
 
 
 def run_job(entry: Entry, channel: int, parent: int) -> NoReturn:

@@ -9,6 +9,7 @@ import sys
 import time
 from contextlib import suppress
 
+from reflexq.pipelines.sandbox import landlock, linux, seccomp
 from reflexq.pipelines.sandbox.limits import LANDLOCK, MB, Limits
 
 # The default of 8 MB would let a hundred threads use up the memory limit.
@@ -19,28 +20,13 @@ def confine(method: str | None, limits: Limits, readable: list[str], parent: int
     """The current directory becomes the scratch folder. The process ends when `parent` does."""
     _thread.stack_size(_THREAD_STACK)
     if method == LANDLOCK:
-        _isolate_on_linux(readable, parent)
+        linux.drop_privileges()
+        linux.die_with(parent)
+        landlock.restrict(readable, scratch=os.getcwd())
+        seccomp.restrict()
     else:
         _thread.start_new_thread(_end_group_with, (parent,))
     _limit(limits)
-
-
-def prepare_to_confine() -> None:
-    """Do beforehand, in a fork server, what is the same for each of its copies."""
-    from reflexq.pipelines.sandbox import landlock, seccomp  # noqa: F401
-
-    with suppress(OSError):
-        seccomp.shared_rules(os.uname().machine)
-
-
-def _isolate_on_linux(readable: list[str], parent: int) -> None:
-    # Imported here, to spare other processes the time that ctypes takes.
-    from reflexq.pipelines.sandbox import landlock, linux, seccomp
-
-    linux.drop_privileges()
-    linux.die_with(parent)
-    landlock.restrict(readable, scratch=os.getcwd())
-    seccomp.restrict()
 
 
 def _end_group_with(parent: int) -> None:
@@ -50,7 +36,7 @@ def _end_group_with(parent: int) -> None:
 
 
 def _limit(limits: Limits) -> None:
-    # SIGPROF comes on time, and may be handled to say where the code was. The others make sure.
+    # SIGPROF is punctual, and a handler can report where the code was. RLIMIT_CPU is the backstop.
     signal.setitimer(signal.ITIMER_PROF, limits.cpu_seconds)
     cpu_seconds = math.ceil(time.process_time() + limits.cpu_seconds + 0.5)
     _lower(resource.RLIMIT_CPU, cpu_seconds, grace=1)

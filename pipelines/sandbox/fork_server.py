@@ -14,10 +14,10 @@ import socket
 import sys
 from contextlib import suppress
 from importlib import import_module
+from pkgutil import resolve_name
 from typing import NoReturn
 
-from reflexq.pipelines.sandbox.child import Entry, load, run_job
-from reflexq.pipelines.sandbox.confine import prepare_to_confine
+from reflexq.pipelines.sandbox.child import Entry, run_job
 
 _DESCRIPTORS = 4
 _REPORTS = 3
@@ -26,10 +26,9 @@ _LIKELY_IMPORTS = ("bisect", "copy", "heapq", "math", "random", "string")
 
 
 def serve(name: str, control: int) -> None:
-    entry = load(name)
+    entry = resolve_name(name)
     for module in _LIKELY_IMPORTS:
         import_module(module)
-    prepare_to_confine()
     if rehearse := getattr(sys.modules[entry.__module__], "rehearse", None):
         rehearse()
     # A collection in a copy would otherwise write to every page, and so copy it.

@@ -32,7 +32,10 @@ class Forked:
             raise
 
     def has_exited(self, wait: float) -> bool:
-        return self._has_news(wait)
+        """Whether the server has sent a number that is yet to be read."""
+        poll = select.poll()
+        poll.register(self._leash, select.POLLIN)
+        return bool(poll.poll(1000 * wait))
 
     def end(self) -> int:
         """Raises `Unavailable` if the server died, which is no fault of the job's."""
@@ -43,13 +46,8 @@ class Forked:
                 self._code = self._hear()
         return self._code
 
-    def _has_news(self, wait: float) -> bool:
-        news = select.poll()
-        news.register(self._leash, select.POLLIN)
-        return bool(news.poll(1000 * wait))
-
     def _hear(self) -> int:
-        if self._has_news(_ANSWER_SECONDS) and (said := self._leash.recv(32)):
+        if self.has_exited(_ANSWER_SECONDS) and (said := self._leash.recv(32)):
             return int(said)
         cause = _servers.discard(self._server) or "it was killed, or did not answer"
         raise Unavailable(f"The sandbox's fork server has ended, and will be restarted: {cause}.")

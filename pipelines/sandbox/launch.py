@@ -3,7 +3,6 @@
 import json
 import os
 import secrets
-import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -38,7 +37,10 @@ def launch(job: Job, scratch: str, forks: bool) -> Iterator[Child]:
         with ExitStack() as given:
             output, output_end = _pipe(kept, given)
             reports, reports_end = _pipe(kept, given)
-            file = given.enter_context(_file_of({**job._asdict(), **surroundings, "token": token}))
+            # A file, since writing to a pipe would block for as long as the child did not read.
+            file = given.enter_context(tempfile.TemporaryFile())
+            file.write(json.dumps({**job._asdict(), **surroundings, "token": token}).encode())
+            file.seek(0)
             start = (job.entry, file.fileno(), output_end, reports_end)
             process = Forked(*start) if forks else Fresh(*start, job.method, scratch)
             kept.callback(process.end)
@@ -49,13 +51,3 @@ def _pipe(kept: ExitStack, given: ExitStack) -> tuple[IO[bytes], int]:
     ours, theirs = os.pipe()
     given.callback(os.close, theirs)
     return kept.enter_context(os.fdopen(ours, "rb", buffering=0)), theirs
-
-
-@contextmanager
-def _file_of(job: Mapping[str, object]) -> Iterator[IO[bytes]]:
-    """A file, since writing to a pipe would block for as long as the child did not read."""
-    in_memory = sys.platform == "linux" and hasattr(os, "memfd_create")
-    with open(os.memfd_create("job"), "w+b") if in_memory else tempfile.TemporaryFile() as file:
-        file.write(json.dumps(job).encode())
-        file.seek(0)
-        yield file

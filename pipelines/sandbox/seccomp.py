@@ -4,7 +4,6 @@ import ctypes
 import errno
 import os
 import struct
-from functools import cache
 from typing import NamedTuple
 
 from reflexq.pipelines.sandbox.linux import call
@@ -39,22 +38,6 @@ def restrict() -> None:
 
 def program(machine: str, pid: int) -> list[bytes]:
     """The filter's BPF instructions. Any call that is not listed fails."""
-    instructions = [*shared_rules(machine)]
-    conditions = _conditions(pid)
-    for name, number in numbers(CONDITIONAL, machine).items():
-        instructions += _rule(number, conditions[name])
-    # Told that a recent call does not exist, libc falls back on an older one that we can inspect.
-    return [
-        *instructions,
-        _op(_IF_AT_LEAST, _CLONE3, if_false=1),
-        _op(_RETURN, _FAIL | errno.ENOSYS),
-        _op(_RETURN, _FAIL | errno.EPERM),
-    ]
-
-
-@cache
-def shared_rules(machine: str) -> tuple[bytes, ...]:
-    """The start of the filter, which is the same for every process."""
     if machine not in AUDIT_ARCH or struct.calcsize("P") != 8:
         raise OSError(f"there is no seccomp filter for this build of Python on {machine}")
     instructions = [
@@ -65,8 +48,18 @@ def shared_rules(machine: str) -> tuple[bytes, ...]:
     ]
     # The kernel compiles a filter for each process, so these share one verdict to keep it short.
     *others, last = numbers(HARMLESS, machine).values()
-    jumps = (_op(_IF_EQUAL, number, if_true=len(others) - n) for n, number in enumerate(others))
-    return (*instructions, *jumps, *_rule(last, []))
+    instructions += (_op(_IF_EQUAL, one, if_true=len(others) - n) for n, one in enumerate(others))
+    instructions += _rule(last, [])
+    conditions = _conditions(pid)
+    for name, number in numbers(CONDITIONAL, machine).items():
+        instructions += _rule(number, conditions[name])
+    # Told that a recent call does not exist, libc falls back on an older one that we can inspect.
+    return [
+        *instructions,
+        _op(_IF_AT_LEAST, _CLONE3, if_false=1),
+        _op(_RETURN, _FAIL | errno.ENOSYS),
+        _op(_RETURN, _FAIL | errno.EPERM),
+    ]
 
 
 def _conditions(pid: int) -> dict[str, list[Argument]]:

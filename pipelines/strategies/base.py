@@ -11,8 +11,9 @@ from reflexq.pipelines.prompts.reflection import Reflection, read_reflection
 from reflexq.pipelines.prompts.variables import actor_prompt, reflector_prompt
 from reflexq.pipelines.records import Trial
 from reflexq.pipelines.task import Task, Verdict, as_list
-from reflexq.pipelines.tools import Tool, tools_of
+from reflexq.pipelines.tools.base import Tool
 from reflexq.pipelines.tools.loop import heard, use_tools
+from reflexq.pipelines.tools.use import tools_of
 
 
 class Strategy:

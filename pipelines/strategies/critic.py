@@ -12,8 +12,8 @@ from reflexq.pipelines.prompts.variables import prompt_for
 from reflexq.pipelines.records import Trial
 from reflexq.pipelines.task import Task, Verdict
 from reflexq.pipelines.text import shorten
-from reflexq.pipelines.tools import tools_of
 from reflexq.pipelines.tools.loop import use_tools
+from reflexq.pipelines.tools.use import tools_of
 
 _OPENING = r"\W*(?:(?:answer|verdict|结论|答案)\W+|the (?:draft|answer|draft answer) is )?"
 _WRONG = r"incorrect|wrong|not correct|错误|不正确"

@@ -12,7 +12,8 @@ from reflexq.pipelines.prompts.variables import actor_prompt
 from reflexq.pipelines.strategies.base import Strategy
 from reflexq.pipelines.strategies.critic import CriticCheck
 from reflexq.pipelines.task import Task, as_list
-from reflexq.pipelines.tools import Tool, run_hooks
+from reflexq.pipelines.tools.base import Tool
+from reflexq.pipelines.tools.use import run_hooks
 
 
 class Resample(Strategy):

@@ -8,8 +8,9 @@ from reflexq.pipelines.options import ModelRole
 from reflexq.pipelines.prompts.variables import prompt_for
 from reflexq.pipelines.records import Action, Halt, Reply, Trial
 from reflexq.pipelines.stopping import spent_budget
-from reflexq.pipelines.tools import Tool, observe
+from reflexq.pipelines.tools.base import Tool
 from reflexq.pipelines.tools.protocols import Move, Protocol, protocol_for
+from reflexq.pipelines.tools.use import observe
 
 # The same call may be a poll, so it takes the same observation too, and this many times.
 _CIRCLING = 3

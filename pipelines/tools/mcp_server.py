@@ -5,9 +5,8 @@ import json
 import re
 import threading
 import time
-from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
-from functools import partial
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +21,6 @@ _MOST_PAGES = 100
 
 
 class McpServer:
-    """The SDK is asynchronous, so a connection has a thread and an event loop of its own."""
-
     def __init__(
         self, name: str, address: str | list[str], folder: Path, env: list[str], key_env: str | None
     ) -> None:
@@ -32,7 +29,7 @@ class McpServer:
         self._lock = threading.Lock()
         self._connection: _Connection | None = None
         self._refusal = (0.0, 0)
-        """When an HTTP request was last turned away, and with what status."""
+        """The time and status of the latest HTTP request that the server refused."""
 
     def tools(self, only: list[str] | None, timeout: float, slots: int | None) -> list[Tool]:
         listed = self._connected().tools
@@ -60,24 +57,30 @@ class McpServer:
         connection, meta = self._connected(), {"reflexq/idempotency-key": context.idempotency_key}
         started = time.monotonic()
         try:
-            result = connection.run(
-                lambda client: client.call_tool(name, arguments, timeout, meta=meta)
-            )
+            call = connection.client.call_tool(name, arguments, timeout, meta=meta)
+            result = asyncio.run_coroutine_threadsafe(call, self._loop).result()
         except Exception as error:
             status = self._refused_since(started)
             if isinstance(error, MCPError) and error.code != CONNECTION_CLOSED and not status:
                 return f"Error: {error}"
-            connection.close()
+            connection.task.cancel()
             fate = f"answered {status}" if status else "has gone away"
             raise Unavailable(f'The MCP server "{self._name}" {fate}.') from error
         return ("Error: " if result.is_error else "") + _text_of(result)
 
+    @cached_property
+    def _loop(self) -> asyncio.AbstractEventLoop:
+        """The SDK is asynchronous, so each server has an event loop in a thread of its own."""
+        loop = asyncio.new_event_loop()
+        threading.Thread(target=loop.run_forever, daemon=True).start()
+        return loop
+
     def _connected(self) -> "_Connection":
         with self._lock:
-            if self._connection is None or self._connection.is_closed:
+            if self._connection is None or self._connection.task.done():
                 client, started = self._client(), time.monotonic()
                 try:
-                    self._connection = _Connection(client)
+                    self._connection = _Connection(client, self._loop)
                 except Exception as error:
                     cause = self._refused_since(started) or type(_innermost(error)).__name__
                     if cause in (401, 403, 404):
@@ -88,8 +91,8 @@ class McpServer:
                     ) from error
             return self._connection
 
-    async def _note(self, response: Any) -> None:
-        """The SDK reports every HTTP error as it would a tool's."""
+    async def _record_refusal(self, response: Any) -> None:
+        """The SDK reports an HTTP error as if the tool had failed, so the status is kept here."""
         status = response.status_code
         if response.request.method == "POST" and (status in _REFUSALS or status >= 500):
             self._refusal = (time.monotonic(), status)
@@ -106,9 +109,8 @@ class McpServer:
         except ImportError:
             raise Blocked("MCP tools need the SDK on the workers: pip install 'mcp>=2'") from None
         if isinstance(self._address, str):
-            http = httpx2.AsyncClient(
-                headers=bearer(self._key_env), timeout=None, event_hooks={"response": [self._note]}
-            )
+            headers, hooks = bearer(self._key_env), {"response": [self._record_refusal]}
+            http = httpx2.AsyncClient(headers=headers, timeout=None, event_hooks=hooks)
             return Client(streamable_http_client(self._address, http_client=http))
         command, *arguments = self._address
         env = {name: secret(name) for name in self._env}
@@ -118,51 +120,27 @@ class McpServer:
 
 
 class _Connection:
-    def __init__(self, client: Any) -> None:
-        self.is_closed = False
-        self._client = client
-        self._loop = asyncio.new_event_loop()
+    """Open until its `task` ends. The SDK's context must be left by the task that entered it."""
+
+    def __init__(self, client: Any, loop: asyncio.AbstractEventLoop) -> None:
+        self.client = client
         listed: Future[list[Any]] = Future()
-        # The SDK's context must be left by the task that entered it.
-        self._holding = self._loop.create_task(self._hold(listed))
-        threading.Thread(target=self._loop.run_forever, daemon=True).start()
-        try:
-            self.tools = listed.result(_CONNECTING_SECONDS)
-        except Exception:
-            self.close()
-            raise
+        self.task = asyncio.run_coroutine_threadsafe(self._stay_open(listed), loop)
+        if not wait([listed, self.task], _CONNECTING_SECONDS, FIRST_COMPLETED).done:
+            self.task.cancel()
+            raise TimeoutError
+        self.tools = (listed if listed.done() else self.task).result()
 
-    def run(self, call: Callable[[Any], Awaitable[Any]]) -> Any:
-        async def calling() -> Any:
-            return await call(self._client)
-
-        return asyncio.run_coroutine_threadsafe(calling(), self._loop).result()
-
-    def close(self) -> None:
-        self.is_closed = True
-        self._loop.call_soon_threadsafe(self._holding.cancel)
-
-    async def _hold(self, listed: Future[list[Any]]) -> None:
-        try:
-            async with self._client:
-                listed.set_result(await self._list())
-                await asyncio.Event().wait()
-        except Exception as error:
-            if not listed.done():
-                listed.set_exception(error)
-        finally:
-            self.is_closed = True
-            # Calls that were under way get time to hear that the server has gone.
-            self._loop.call_later(_CONNECTING_SECONDS, self._loop.stop)
-
-    async def _list(self) -> list[Any]:
-        tools, cursor = [], None
-        for _ in range(_MOST_PAGES):
-            page = await self._client.list_tools(cursor=cursor)
-            tools += page.tools
-            if not (cursor := page.next_cursor):
-                break
-        return tools
+    async def _stay_open(self, listed: Future[list[Any]]) -> Any:
+        async with self.client:
+            tools, cursor = [], None
+            for _ in range(_MOST_PAGES):
+                page = await self.client.list_tools(cursor=cursor)
+                tools += page.tools
+                if not (cursor := page.next_cursor):
+                    break
+            listed.set_result(tools)
+            await asyncio.Event().wait()
 
 
 def _text_of(result: Any) -> str:

@@ -7,7 +7,8 @@ from pydantic import Field
 from reflexq.pipelines.checks.base import Seconds
 from reflexq.pipelines.context import Context
 from reflexq.pipelines.errors import TaskFault
-from reflexq.pipelines.sandbox import Limits, run_isolated
+from reflexq.pipelines.sandbox.limits import Limits
+from reflexq.pipelines.sandbox.runner import run_isolated
 from reflexq.pipelines.tools.base import Arguments, Tool, Toolbox, one_text
 
 _HARNESS = "reflexq.pipelines.checks.python.script:run"

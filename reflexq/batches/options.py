@@ -15,7 +15,7 @@ from reflexq.pipelines.errors import InputError, did_you_mean
 from reflexq.pipelines.options import LOCAL, PACE, Options, TemplateName, is_local
 from reflexq.pipelines.prompts.rendering import default_template
 from reflexq.pipelines.strategies.presets import with_defaults
-from reflexq.pipelines.tools import parse_tools
+from reflexq.pipelines.tools.use import parse_tools
 from reflexq.workers.ledger.totals.status import BatchStatus
 from reflexq.workers.settings.config_file import shared_options
 from reflexq.workers.settings.environment import OPENAI_URL, Settings

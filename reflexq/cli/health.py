@@ -9,7 +9,7 @@ from reflexq.backend import Backend
 from reflexq.memory.index.chroma import Chroma
 from reflexq.memory.index.embedder import cached_embedder
 from reflexq.pipelines.errors import ReflexqError
-from reflexq.pipelines.sandbox import isolation
+from reflexq.pipelines.sandbox.runner import isolation
 from reflexq.stack.damage import damaged_copies
 from reflexq.stack.disk import free_bytes, full_disk
 from reflexq.stack.redis_binary import find_redis

@@ -6,7 +6,7 @@ from reflexq.pipelines.checks import asks_model, run_checks, runs_code
 from reflexq.pipelines.context import Context, Host
 from reflexq.pipelines.errors import InputError, TaskFault
 from reflexq.pipelines.records import Record, Result
-from reflexq.pipelines.sandbox import isolation
+from reflexq.pipelines.sandbox.runner import isolation
 from reflexq.pipelines.task import Task, as_list
 
 

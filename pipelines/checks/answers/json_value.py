@@ -11,7 +11,7 @@ from pydantic import JsonValue
 from reflexq.pipelines.checks.answers.block_roles import BlockRole, role_after
 from reflexq.pipelines.checks.answers.fences import Fence, fenced, likeliest_first, spans
 from reflexq.pipelines.checks.answers.tags import tagged
-from reflexq.pipelines.text import shorten, well_formed
+from reflexq.pipelines.text import shorten, well_formed_json
 
 MAX_DEPTH = 40
 _MAX_ATTEMPTS = 20
@@ -138,7 +138,7 @@ def load(text: str) -> JsonValue:
     except ValueError:
         raise NoJson("The JSON holds a number with too many digits.") from None
     # An escape such as \ud800 is valid JSON, but gives a string that UTF-8 cannot carry.
-    clean: JsonValue = json.loads(well_formed(json.dumps(value, ensure_ascii=False)))
+    clean: JsonValue = well_formed_json(value)
     return clean
 
 

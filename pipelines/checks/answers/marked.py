@@ -99,11 +99,6 @@ def last_mark(reply: str) -> Mark | None:
     return last
 
 
-def marked_answer(reply: str) -> str | None:
-    mark = last_mark(reply)
-    return mark.text if mark else None
-
-
 def without_retracted(reply: str) -> str:
     """What follows "Wait, ..." or the like, if that takes back the last marked answer."""
     mark = last_mark(reply)

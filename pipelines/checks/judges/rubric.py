@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from statistics import fmean
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import Field, field_validator
 
 from reflexq.pipelines.checks.base import Check, presentable
 from reflexq.pipelines.checks.judges.reply import Judgement, read_judgement
+from reflexq.pipelines.common.validation import Strict
 from reflexq.pipelines.context import Context
 from reflexq.pipelines.errors import TaskFault
 from reflexq.pipelines.options import Judge, Options
@@ -22,9 +23,7 @@ _LABELS = {"en": ("Failed criteria", "Improvements"), "zh": ("未达到的标准
 _ROUNDING = 1e-9
 
 
-class Criterion(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
+class Criterion(Strict):
     text: Annotated[str, Field(pattern=r"\S")]
     weight: Annotated[float, Field(gt=0, le=10**6)] | None = None
     minimum: Score = 5

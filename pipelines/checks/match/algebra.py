@@ -13,7 +13,8 @@ from reflexq.pipelines.checks.answers.explanation import first_sentence, without
 from reflexq.pipelines.checks.answers.stated import stated_answer
 from reflexq.pipelines.checks.match.normal_form import plain
 from reflexq.pipelines.errors import Unavailable
-from reflexq.pipelines.sandbox import Limits, run_limited
+from reflexq.pipelines.sandbox.limits import Limits
+from reflexq.pipelines.sandbox.runner import run_limited
 
 _HARNESS = "reflexq.pipelines.checks.match.algebra_harness:run"
 _LIMITS = Limits(cpu_seconds=3)

@@ -14,7 +14,9 @@ from reflexq.pipelines.checks.python.source import NOT_PYTHON
 from reflexq.pipelines.checks.python.uncalled_tests import neglected_function
 from reflexq.pipelines.context import Context
 from reflexq.pipelines.errors import InputError, TaskFault
-from reflexq.pipelines.sandbox import Limits, Outcome, run_isolated
+from reflexq.pipelines.sandbox.limits import Limits
+from reflexq.pipelines.sandbox.runner import run_isolated
+from reflexq.pipelines.sandbox.watch import Outcome
 from reflexq.pipelines.task import Task, Verdict
 from reflexq.pipelines.text import shorten
 

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable
+from traceback import walk_stack, walk_tb
 from types import FrameType
 
 from reflexq.pipelines.checks.python.asserts import Failure
@@ -27,17 +28,16 @@ class Explainer:
     def error(self, error: BaseException) -> str:
         if isinstance(error, AssertionError) and error.args and type(error.args[0]) is Failure:
             return self._scrubbed(str(error.args[0]))
-        places = list(_places_of(error))
+        places = [
+            (frame.f_code.co_filename, line or 0) for frame, line in walk_tb(error.__traceback__)
+        ]
         if isinstance(error, SyntaxError) and error.filename == ANSWER and error.lineno:
             places.append((ANSWER, error.lineno))
         return self._scrubbed("\n".join([self._cause(error), *self._whereabouts(places)]))
 
     def position(self, frame: FrameType | None) -> str:
         """Where the code is, for when it is about to be stopped."""
-        places = []
-        while frame:
-            places.append((frame.f_code.co_filename, frame.f_lineno))
-            frame = frame.f_back
+        places = [(one.f_code.co_filename, line) for one, line in walk_stack(frame)]
         return "\n".join(self._whereabouts(reversed(places)))
 
     def line(self, file: str, number: int) -> str:
@@ -69,13 +69,6 @@ class Explainer:
         for folder in self._folders:
             text = text.replace(f"{folder}/", "").replace(folder, ".")
         return re.sub(r" at 0x[0-9a-f]+", "", text)
-
-
-def _places_of(error: BaseException) -> Iterable[tuple[str, int]]:
-    entry = error.__traceback__
-    while entry:
-        yield entry.tb_frame.f_code.co_filename, entry.tb_lineno or 0
-        entry = entry.tb_next
 
 
 def _message(error: BaseException) -> str:

@@ -13,6 +13,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from traceback import walk_tb
 from types import FrameType, ModuleType
 
 from reflexq.pipelines.checks.python.answer import extract_code
@@ -40,7 +41,7 @@ def run(
     program = _Program(Explainer(memory_mb))
     signal.signal(signal.SIGPROF, partial(_out_of_time, report, program.explainer))
 
-    report(setup=(fault := program.attempt(partial(program.run_setup, setup))))
+    report(setup=(fault := program.attempt(partial(program.execute, SETUP, setup))))
     if fault:
         return
     report(code=(code := extract_code(reply, prompt, setup, "\n".join(tests))))
@@ -94,15 +95,12 @@ class _Program:
             return self.explainer.error(error)
         return None
 
-    def run_setup(self, setup: str) -> None:
-        self._execute(SETUP, setup)
-
     def run_answer(self, code: str, tests: list[str]) -> None:
         if as_script := not tests:
             self._names["__name__"] = "__main__"
         tree = with_demos_guarded(code, self.explainer.sources[SETUP], "\n".join(tests))
         try:
-            self._execute(ANSWER, code, tree)
+            self.execute(ANSWER, code, tree)
         except SystemExit as leaving:
             if not (as_script and _is_normal_end(leaving, code)):
                 raise
@@ -129,14 +127,14 @@ class _Program:
         classes = collected_classes(tree)
         if classes:
             _disarm_unittest_main()
-        self._execute(file, test, ast.fix_missing_locations(recorder.visit(tree)))
+        self.execute(file, test, ast.fix_missing_locations(recorder.visit(tree)))
         for node in tree.body:
             if isinstance(node, Function) and node.name in uncalled:
                 self._names[node.name]()
         for name in classes:
             _run_class(self._names[name])
 
-    def _execute(self, file: str, source: str, tree: ast.Module | None = None) -> None:
+    def execute(self, file: str, source: str, tree: ast.Module | None = None) -> None:
         self.explainer.sources[file] = source
         exec(compile(tree or source, file, "exec", dont_inherit=True), self._names)
 
@@ -154,11 +152,8 @@ def _names_bound(nodes: Iterable[ast.AST]) -> Iterator[str]:
 
 def _is_normal_end(leaving: SystemExit, code: str) -> bool:
     """Whether it came from a last line such as `sys.exit(main())`, once `main` had returned."""
-    entry, lines = leaving.__traceback__, []
-    while entry:
-        if entry.tb_frame.f_code.co_filename == ANSWER:
-            lines.append(entry.tb_lineno)
-        entry = entry.tb_next
+    frames = walk_tb(leaving.__traceback__)
+    lines = [line for frame, line in frames if frame.f_code.co_filename == ANSWER]
     on_last_line = lines == [code.count("\n") + 1]
     return not leaving.code and on_last_line and bool(_EXIT_WITH_RESULT.search(code))
 

@@ -31,10 +31,6 @@ def as_table(columns: Sequence[str], rows: list[Row]) -> str:
     return "\n".join([*lines, f"({_count(len(rows), 'row')})"])
 
 
-def difference(got: list[Row], wanted: list[Row], ordered: bool) -> str | None:
-    return _difference(_comparable(got), _comparable(wanted), ordered)
-
-
 def _comparable(rows: list[Row]) -> list[Row]:
     """With floats rounded, since a sum depends on the order of its terms."""
     return [tuple(map(_rounded, row)) for row in rows]
@@ -46,8 +42,9 @@ def _rounded(value: object) -> object:
     return value
 
 
-def _difference(got: list[Row], wanted: list[Row], ordered: bool) -> str | None:
+def difference(got: list[Row], wanted: list[Row], ordered: bool) -> str | None:
     """How the rows differ, without any of the values that are wanted or their number."""
+    got, wanted = _comparable(got), _comparable(wanted)
     if Counter(got) == Counter(wanted):
         misordered = ordered and got != wanted
         return "The query returns the right rows in the wrong order." if misordered else None

@@ -17,7 +17,8 @@ from reflexq.pipelines.components.attachments import MAX_BYTES, Attachment
 from reflexq.pipelines.components.registry import Component, Registry
 from reflexq.pipelines.context import Context
 from reflexq.pipelines.errors import InputError, TaskFault, Unavailable
-from reflexq.pipelines.sandbox import Limits, run_limited
+from reflexq.pipelines.sandbox.limits import Limits
+from reflexq.pipelines.sandbox.runner import run_limited
 
 _HARNESS = "reflexq.pipelines.checks.sql.harness:run"
 _SORTING_DISK_MB = 1024

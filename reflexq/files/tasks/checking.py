@@ -14,7 +14,7 @@ from reflexq.pipelines.prompts.dry_run import rehearse
 from reflexq.pipelines.strategies import Strategy, strategy_of
 from reflexq.pipelines.strategies.presets import with_defaults
 from reflexq.pipelines.task import Task, as_list
-from reflexq.pipelines.tools import parse_tools, tools_attachments, tools_run_code
+from reflexq.pipelines.tools.use import parse_tools, tools_attachments, tools_run_code
 
 _DEFAULTS = [
     (name, field.get_default(call_default_factory=True))

@@ -16,8 +16,8 @@ from reflexq.pipelines.errors import Blocked, TaskFault
 from reflexq.pipelines.plugins.loading import load_plugins
 from reflexq.pipelines.records import ToolCall
 from reflexq.pipelines.task import Task
-from reflexq.pipelines.tools import observe, parse_tools, tools_of
 from reflexq.pipelines.tools.search import SearchTool
+from reflexq.pipelines.tools.use import observe, parse_tools, tools_of
 from tests.pipelines.strategies.support import judge
 
 pytestmark = pytest.mark.slow

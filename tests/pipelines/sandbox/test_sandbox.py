@@ -15,7 +15,8 @@ import pytest
 from reflexq.pipelines.checks import run_checks
 from reflexq.pipelines.context import Context, Host
 from reflexq.pipelines.errors import Blocked, Unavailable
-from reflexq.pipelines.sandbox import forked, isolation, runner
+from reflexq.pipelines.sandbox import forked, runner
+from reflexq.pipelines.sandbox.runner import isolation
 from reflexq.pipelines.task import Task
 from tests.pipelines.checks.judging import python
 

@@ -14,7 +14,9 @@ import psutil
 import pytest
 
 from reflexq.pipelines.errors import Unavailable
-from reflexq.pipelines.sandbox import Limits, interpreter, run_limited, runner
+from reflexq.pipelines.sandbox import interpreter, runner
+from reflexq.pipelines.sandbox.limits import Limits
+from reflexq.pipelines.sandbox.runner import run_limited
 from tests.pipelines.checks.judging import python
 from tests.pipelines.sandbox.test_sandbox import assert_refused, has_ended, wait_for
 

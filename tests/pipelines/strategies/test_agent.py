@@ -9,8 +9,8 @@ import reflexq
 from reflexq.pipelines.prompts.rendering import trajectory
 from reflexq.pipelines.records import Action, Reply
 from reflexq.pipelines.task import Task
-from reflexq.pipelines.tools import tools_of
 from reflexq.pipelines.tools.protocols import TextProtocol
+from reflexq.pipelines.tools.use import tools_of
 from tests.pipelines.strategies.support import Script, play, scored
 
 SIX = {"type": "match", "answer": 6}
