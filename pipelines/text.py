@@ -23,7 +23,7 @@ _END_TOKEN = re.compile(
     r"|<(?:eos|end_of_turn)>|\[\|endofturn\|\]|</(?P<tag>s)>",
     re.IGNORECASE,
 )
-_MOST_MARKS = 100
+_MOST_MARKERS = 100
 
 
 def strip_reasoning(reply: str) -> str:
@@ -31,14 +31,14 @@ def strip_reasoning(reply: str) -> str:
 
     An unclosed thought leaves nothing.
     """
-    for _ in range(_MOST_MARKS):
-        if (shorter := _without_one_mark(reply)) == reply:
+    for _ in range(_MOST_MARKERS):
+        if (shorter := _without_one_marker(reply)) == reply:
             break
         reply = shorter
     return reply
 
 
-def _without_one_mark(reply: str) -> str:
+def _without_one_marker(reply: str) -> str:
     if thought := _THOUGHT.match(reply) or _first_unquoted(_THOUGHT_END, reply):
         rest = reply[thought.end() :]
         return rest[1:] if re.match(r" \S", rest) else rest
@@ -48,14 +48,14 @@ def _without_one_mark(reply: str) -> str:
     return re.sub(r"\A\s*\n", "", reply).rstrip()
 
 
-def _first_unquoted(marks: re.Pattern[str], reply: str) -> re.Match[str] | None:
-    """The first such mark that the reply does not merely quote, or use to close an element."""
-    for mark in islice(marks.finditer(reply), _MOST_MARKS):
-        before, after = reply[: mark.start()], reply[mark.end() :]
-        is_opened = mark["tag"] and re.search(rf"<{mark['tag']}[ >]", before, re.IGNORECASE)
-        is_named = marks is _END_TOKEN and before.endswith(" ") and re.match(r"[.,]| \w", after)
+def _first_unquoted(markers: re.Pattern[str], reply: str) -> re.Match[str] | None:
+    """The first such marker that the reply does not merely quote, or use to close an element."""
+    for marker in islice(markers.finditer(reply), _MOST_MARKERS):
+        before, after = reply[: marker.start()], reply[marker.end() :]
+        is_opened = marker["tag"] and re.search(rf"<{marker['tag']}[ >]", before, re.IGNORECASE)
+        is_named = markers is _END_TOKEN and before.endswith(" ") and re.match(r"[.,]| \w", after)
         if not (is_opened or is_named or _is_quoted(before, after)):
-            return mark
+            return marker
     return None
 
 

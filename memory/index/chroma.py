@@ -37,7 +37,7 @@ class Damaged(Unavailable):
 @dataclass(frozen=True)
 class Collection:
     id: str
-    """A collection that is lost and made again has a new one."""
+    """A collection that is lost and created again gets a new id."""
     remote: "AsyncCollection" = field(compare=False)
 
 

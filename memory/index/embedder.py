@@ -32,7 +32,8 @@ class Embedder:
         self._before_torch = before_torch
         self._encode: Encode | None = None
         self._is_warm = False
-        # One thread does it all: the tokenizer is not thread-safe, and torch keeps a pool for each.
+        # One thread does all the embedding: the tokenizer is not thread-safe, and torch keeps
+        # a pool of threads for each caller.
         self._thread = ThreadPoolExecutor(1, "embedder")
         # A task is embedded to recall for it, again on each retry, and again to index its lesson.
         self._recent: OrderedDict[str, Any] = OrderedDict()
@@ -54,7 +55,7 @@ class Embedder:
             self._thread.submit(self._loaded)
 
     def _serve_waiting(self) -> None:
-        """All at once, which uses every core, or a GPU."""
+        """Embeds all the waiting requests as one batch, which uses every core, or a GPU."""
         requests = [self._waiting.popleft() for _ in range(len(self._waiting))]
         wanted = dict.fromkeys(text for texts, _ in requests for text in texts)
         try:

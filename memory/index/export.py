@@ -55,7 +55,7 @@ def export(model: Any, folder: Path) -> None:
         per_channel=True,
         # Without VNNI, an x86 CPU saturates on weights that use all eight bits.
         reduce_range=True,
-        # Mapped and not read, the table of tokens takes memory only for those that are met.
+        # The token embeddings are then memory-mapped, so only those in use take memory.
         use_external_data_format=True,
     )
     whole.unlink()

@@ -25,7 +25,7 @@ class QuantizedModel:
         try:
             self._session = _session_of(folder / MODEL, own_threads=True)
         except RuntimeError as error:
-            # Once anything in a process has made that pool, every later session has to join it.
+            # Once a process has ONNX Runtime's global thread pool, every session must use it.
             if "global thread pool" not in str(error):
                 raise
             self._session = _session_of(folder / MODEL, own_threads=False)

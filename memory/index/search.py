@@ -34,11 +34,11 @@ class Hit(NamedTuple):
 
     match: Match
     is_own: bool
-    """That task is the one that asks, or its twin."""
+    """That task is the one being searched for, or its twin."""
 
 
 class Search:
-    """For one task. Raises `Unavailable` if Chroma is down."""
+    """The searches for one task. Each raises `Unavailable` if Chroma is down."""
 
     def __init__(self, store: LessonStore, index: Index, task: str = "") -> None:
         self.store, self.index, self._task = store, index, task
@@ -58,13 +58,13 @@ class Search:
         count: int = FETCHED,
         among: list[str] | None = None,
     ) -> list[Hit]:
-        """Nearest first. None is of a retired lesson, and no retired lesson takes a place."""
+        """Nearest first. Retired lessons are left out, and do not use up `count`."""
         while True:
             found = self.index.search(self.store, name, text, count, among)
             near = {entry.id: entry.similarity for entry in found if entry.similarity >= floor}
             is_own = self.store.index_log.confirm(name, list(near), self._task)
             lessons = self.store.get(map(lesson_of, is_own))
-            # A commit only adds evidence. The first search to see harm takes the lesson out.
+            # Commits only add evidence. The first search that finds a lesson harmful unindexes it.
             if retired := [id for id, lesson in lessons.items() if lesson.state == "retired"]:
                 for lesson in retired:
                     self.store.set_state(lesson, "harmful", "candidate", "verified")

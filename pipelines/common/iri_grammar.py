@@ -1,4 +1,4 @@
-"""Importing jsonschema, as chromadb does, spends seconds on a grammar for the format `iri`."""
+"""Defers jsonschema's grammar for the `iri` format, which takes seconds to import."""
 
 import sys
 from collections.abc import Iterator

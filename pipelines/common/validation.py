@@ -88,7 +88,7 @@ def storable(value: object) -> str:
 
 
 def storable_valid(fields: dict[str, object]) -> str:
-    """`storable` for what a model has validated as JSON, several times as fast."""
+    """`storable` for what pydantic has validated as JSON, several times as fast."""
     try:
         text = to_json(fields)
         _require_readable(text)
@@ -98,7 +98,7 @@ def storable_valid(fields: dict[str, object]) -> str:
 
 
 def _require_readable(text: bytes) -> None:
-    """The reader has a depth limit. The brackets leave room for the records around this one."""
+    """pydantic's parser has a depth limit. The brackets stand for the records around this one."""
     # It also limits a number's digits. A short text with few brackets can break neither limit.
     if len(text) > 4000 or text.count(b"[") + text.count(b"{") > 90:
         from_json(b"[" * 100 + text + b"]" * 100)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 MAX_BYTES = 16 * 2**20
-"""Of one file or folder. A larger one must be at the same path on the workers."""
+"""The limit for one file or folder. A larger one must be at the same path on the workers."""
 
 _ROOT = "attached"
 

@@ -25,7 +25,7 @@ _SIGNATURES = {
 
 
 def check_image(image: str) -> None:
-    """Raises `InputError` for one that could never be loaded."""
+    """Raises `InputError` for an image that could never be loaded."""
     name, colon, reference = image.partition(":")
     if not (colon and reference):
         raise InputError(

@@ -136,7 +136,7 @@ def _read(response: httpx2.Response) -> bytes:
 
 @cache
 def _watched_deadlines() -> dict[_Connection, float]:
-    """A socket's timeout restarts with every byte, so one thread hangs up on trickling replies."""
+    """A socket's timeout restarts with every byte, so one thread disconnects overdue calls."""
     deadlines: dict[_Connection, float] = {}
 
     def watch() -> None:

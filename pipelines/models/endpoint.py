@@ -21,10 +21,10 @@ from reflexq.pipelines.errors import (
 )
 from reflexq.pipelines.models import entra, ollama, responses_api, workarounds
 from reflexq.pipelines.models.completions import read_reply
-from reflexq.pipelines.models.error_replies import Complaint, complaint_in
+from reflexq.pipelines.models.error_replies import ErrorReply, error_reply_in
 from reflexq.pipelines.models.providers import PROVIDERS, Cause, Kind
 from reflexq.pipelines.models.token_estimates import prompt_tokens, reply_limit
-from reflexq.pipelines.models.truncation import CutDetector
+from reflexq.pipelines.models.truncation import TruncationDetector
 from reflexq.pipelines.records import Reply
 from reflexq.pipelines.text import shorten, well_formed
 
@@ -90,7 +90,7 @@ class Endpoint:
     def complete(self, request: Mapping[str, Any], timeout: float) -> Reply:
         """Get one reply. Retries are left to the ledger, which outlives the worker.
 
-        If its prompt may have been cut, the reply is `Examined`, and can hold a `fault`.
+        If its prompt may have been cut, the reply is `ProbedReply`, and can hold a `fault`.
         """
         if self.kind == "azure" and self.key == entra.KEY:
             signed_in = replace(self, key=entra.token(), key_header="authorization")
@@ -102,7 +102,7 @@ class Endpoint:
         is_ollama = (is_ollama or self.kind == "ollama") and not ollama.is_hosted(self.url, model)
         window = ollama.window_of(self.url, model, self._headers()) if is_ollama else None
         probe = partial(self._probe, timeout=timeout)
-        return _detector(self.url, model).examined(request, reply, probe, window, is_ollama)
+        return _detector(self.url, model).checked(request, reply, probe, window, is_ollama)
 
     def _probe(self, request: Mapping[str, Any], timeout: float) -> Reply:
         return self._ask(request, timeout)[0]
@@ -169,13 +169,15 @@ class Endpoint:
 
     def _outcome(
         self, response: "Response", request: Mapping[str, Any], is_chat: bool
-    ) -> Reply | Complaint:
+    ) -> Reply | ErrorReply:
         if 300 <= response.status_code < 400:
             place = self._redact(response.headers.get("location", "another URL").partition("?")[0])
             raise Misconfigured(f"{self.url} redirects to {place} Give the final base URL.")
         document = _parsed(response.content)
-        if complaint := complaint_in(response.status_code, response.headers, document):
-            return _run_to_limit(request) if complaint.cause(request) == "cut off" else complaint
+        if error_reply := error_reply_in(response.status_code, response.headers, document):
+            return (
+                _run_to_limit(request) if error_reply.cause(request) == "cut off" else error_reply
+            )
         try:
             return read_reply(
                 document if is_chat else responses_api.as_completion(document), request
@@ -184,9 +186,9 @@ class Endpoint:
             sample = self._redact(response.content.decode(errors="replace"))
             raise RequestFailed(f"{self.url} sent no chat completion, but: {sample}") from None
 
-    def _meaning_of(self, complaint: Complaint, request: Mapping[str, Any]) -> ReflexqError:
-        message = f"{self.url} answered {complaint.status}: {self._redact(complaint.said)}"
-        match complaint.cause(request) or _BY_STATUS.get(complaint.status):
+    def _meaning_of(self, error_reply: ErrorReply, request: Mapping[str, Any]) -> ReflexqError:
+        message = f"{self.url} answered {error_reply.status}: {self._redact(error_reply.message)}"
+        match error_reply.cause(request) or _BY_STATUS.get(error_reply.status):
             case "filter":
                 return TaskFault(f"{message} Its content filter refused the prompt.")
             case "too long":
@@ -198,21 +200,21 @@ class Endpoint:
             case "setting":
                 return Misconfigured(f"{message} {_CHECK_SETTINGS}")
             case "overload":
-                return PushedBack(message, retry_after=complaint.retry_after)
-        return self._without_a_cause(complaint, message)
+                return PushedBack(message, retry_after=error_reply.retry_after)
+        return self._without_a_cause(error_reply, message)
 
-    def _without_a_cause(self, complaint: Complaint, message: str) -> ReflexqError:
+    def _without_a_cause(self, error_reply: ErrorReply, message: str) -> ReflexqError:
         keyless = None if self.key else f"No key was sent. {self.how_to_pair}"
-        if complaint.status == 401:
+        if error_reply.status == 401:
             return Blocked(f"{message} {keyless or f'Check {self.key_env}.'}")
-        if complaint.status == 403:
+        if error_reply.status == 403:
             return Refused(message, keyless or "Check what the key is allowed to use.")
-        if complaint.status == 407:
+        if error_reply.status == 407:
             return Blocked(f"{message} Check the login in the proxy's URL.")
-        if complaint.status == 409:
-            return Unavailable(message, retry_after=complaint.retry_after)
-        if complaint.status == 408 or complaint.status >= 500:
-            return RequestFailed(message, retry_after=complaint.retry_after)
+        if error_reply.status == 409:
+            return Unavailable(message, retry_after=error_reply.retry_after)
+        if error_reply.status == 408 or error_reply.status >= 500:
+            return RequestFailed(message, retry_after=error_reply.retry_after)
         return Refused(message, _CHECK_SETTINGS)
 
     def _redact(self, text: str) -> str:
@@ -224,8 +226,8 @@ class Endpoint:
 
 
 @lru_cache(maxsize=256)
-def _detector(url: str, model: str) -> CutDetector:
-    return CutDetector(url)
+def _detector(url: str, model: str) -> TruncationDetector:
+    return TruncationDetector(url)
 
 
 def _parsed(body: bytes) -> Any:

@@ -22,7 +22,7 @@ _renewing = threading.Lock()
 def token() -> str:
     """azure-identity keeps the token, and renews it before it expires."""
     try:
-        with _renewing:  # Or each of a worker's threads would fetch one.
+        with _renewing:  # Otherwise each thread would fetch its own token.
             return _provider()()
     except ImportError:
         raise Blocked("Entra tokens need `pip install 'reflexq[azure]'` on the workers.") from None

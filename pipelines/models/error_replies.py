@@ -8,18 +8,18 @@ from email.utils import parsedate_to_datetime
 from math import isfinite
 from typing import Any, NamedTuple
 
-from reflexq.pipelines.models.providers import SIGNS, Cause
+from reflexq.pipelines.models.providers import ERROR_PATTERNS, Cause
 
-_BROKEN_OFF = {"error": 502, "abort": 502, "aborted": 502, "insufficient_system_resource": 503}
+_ABORTED = {"error": 502, "abort": 502, "aborted": 502, "insufficient_system_resource": 503}
 """Finish reasons that leave a fragment, and the status that each amounts to."""
 _STOPS_THE_BATCH = ("quota", "model", "setting")
 
 
-class Complaint(NamedTuple):
+class ErrorReply(NamedTuple):
     status: int
     """For an error inside a 200, the status that it names, or else 502."""
-    said: str
-    """It may quote the key."""
+    message: str
+    """It may quote the API key."""
     codes: str
     retry_after: float | None
 
@@ -27,8 +27,8 @@ class Complaint(NamedTuple):
         if self.status == 402 and self.retry_after is not None:
             # OpenRouter's calls in flight have reserved the balance, and will give it back.
             return "overload"
-        said, prompt = self.said.lower(), str(request["messages"]).lower()
-        for cause, signs in SIGNS.items():
+        said, prompt = self.message.lower(), str(request["messages"]).lower()
+        for cause, signs in ERROR_PATTERNS.items():
             for sign in signs:
                 # Some errors quote the prompt, and one task's words must not stop the others.
                 may_be_quoted = cause in _STOPS_THE_BATCH and sign in prompt
@@ -37,7 +37,7 @@ class Complaint(NamedTuple):
         return None
 
 
-def complaint_in(status: int, headers: Mapping[str, str], document: Any) -> Complaint | None:
+def error_reply_in(status: int, headers: Mapping[str, str], document: Any) -> ErrorReply | None:
     """`document` is the body: parsed if it is JSON, and otherwise its text."""
     is_success = 200 <= status < 300
     error = _error_in_success(document) if is_success else _error_in(document)
@@ -49,7 +49,7 @@ def complaint_in(status: int, headers: Mapping[str, str], document: Any) -> Comp
         status = int(named) if named in map(str, range(400, 600)) else 502
     codes = [fields.get("code"), fields.get("type"), _inner(fields, "details", "error_code")]
     codes.append(_inner(fields, "metadata", "error_type"))
-    return Complaint(status, _said(fields), str(codes).lower(), _retry_after(headers))
+    return ErrorReply(status, _message_of(fields), str(codes).lower(), _retry_after(headers))
 
 
 def _error_in(document: Any) -> Any:
@@ -66,13 +66,13 @@ def _error_in_success(document: Any) -> Any:
     choice = choices[0] if isinstance(choices, list) and choices else None
     if not isinstance(choice, dict):
         return document.get("error") or None
-    if status := _BROKEN_OFF.get(ending := str(choice.get("finish_reason"))):
-        broken_off = {"code": status, "message": f"The reply was broken off ({ending})."}
-        return choice.get("error") or document.get("error") or broken_off
+    if status := _ABORTED.get(ending := str(choice.get("finish_reason"))):
+        aborted = {"code": status, "message": f"The reply was broken off ({ending})."}
+        return choice.get("error") or document.get("error") or aborted
     return choice.get("error") or None
 
 
-def _said(fields: dict[str, Any]) -> str:
+def _message_of(fields: dict[str, Any]) -> str:
     own = fields.get("message", fields.get("detail", fields))
     # OpenRouter's own message may be only "Provider returned error".
     parts = filter(None, (own, _inner(fields, "metadata", "raw")))

@@ -8,18 +8,18 @@ from functools import lru_cache
 from urllib.parse import urlsplit
 
 SIGNATURE = re.compile(rb'"system_fingerprint": ?"fp_ollama"')
-"""In all its replies. A model's text cannot hold it, since quotes are escaped there."""
+"""In every reply from Ollama. A model's text cannot fake it, since quotes are escaped there."""
 
 _SECONDS = 5
 
 
 def is_hosted(url: str, model: str) -> bool:
-    """Its cloud models have their full context, and a probe of one is not free."""
+    """Ollama's cloud models have their full context, and a probe of one is not free."""
     return urlsplit(url).hostname == "ollama.com" or model.endswith((":cloud", "-cloud"))
 
 
 def window_of(url: str, model: str, headers: Mapping[str, str]) -> int | None:
-    """For a model that has just answered. Older versions do not say, and a proxy may not."""
+    """The context length of a model that has just answered. None if Ollama does not say."""
     names = (model.lower(), f"{model.lower()}:latest")
     windows = _windows(url, model, tuple(headers.items()), time.monotonic() // _SECONDS)
     return next((windows[name] for name in names if name in windows), None)

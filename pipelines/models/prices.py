@@ -9,7 +9,7 @@ from reflexq.pipelines.common.validation import Positive, Strict
 from reflexq.pipelines.records import Reply
 
 NANODOLLARS = 10**9
-"""In a dollar. The ledger counts in these, so that its sums are exact."""
+"""Per dollar. The ledger counts in nanodollars, so that its sums are exact."""
 
 PerMillion = Annotated[float, Field(ge=0, le=10**5)]
 Dollars = Annotated[float, Field(gt=0, le=10**6)]

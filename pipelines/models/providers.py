@@ -8,15 +8,15 @@ Cause = Literal["filter", "quota", "model", "setting", "too long", "overload", "
 
 class Provider(NamedTuple):
     url: str | None
-    """Where it is, unless the user says otherwise."""
+    """The default base URL."""
     key_env: str | None
-    """The variable that holds its key, by the provider's own custom."""
+    """The environment variable that usually holds the provider's key."""
     key_header: str = "authorization"
     token_limit: str | None = None
     """The one field for a reply's limit that all its models heed. None sends what was given."""
     if_no_model: str = "Check the model's name and the base URL."
     may_cut_prompts: bool = False
-    """It may answer a prompt that is too long, where the others refuse it."""
+    """The endpoint may silently truncate a prompt that is too long, and not refuse it."""
 
 
 PROVIDERS: dict[Kind, Provider] = {
@@ -46,8 +46,8 @@ PROVIDERS: dict[Kind, Provider] = {
     "gateway": Provider(None, None, may_cut_prompts=True),
 }
 
-# Gateways pass on the words of whatever is behind them, so every sign counts for every kind.
-SIGNS: dict[Cause, tuple[str, ...]] = {
+# Gateways pass on the words of whatever is behind them, so every pattern applies to every kind.
+ERROR_PATTERNS: dict[Cause, tuple[str, ...]] = {
     "filter": (
         "content_filter",  # Azure
         "content_policy_violation",

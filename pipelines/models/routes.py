@@ -25,7 +25,7 @@ def check_base_url(url: str) -> str:
 
 
 def _check_variable(name: str) -> str:
-    # It is not quoted, since a common slip is to give the key itself.
+    # The error leaves the value out, since a common mistake is to give the key itself.
     if not re.fullmatch(r"[A-Z_][A-Z0-9_]{0,63}", name):
         raise ValueError("give the name of the variable that holds the key, such as MY_API_KEY.")
     return name
@@ -71,7 +71,7 @@ class EndpointOptions(Limits):
 
 class Route(NamedTuple):
     model: str
-    """As the endpoint knows it."""
+    """The model's name at that endpoint."""
     endpoint: EndpointOptions
 
 

@@ -1,4 +1,4 @@
-"""What a prompt gives up, step by step, while it is too long for the model."""
+"""What is dropped from a prompt, level by level, while it is too long for the model."""
 
 from enum import IntEnum
 
@@ -10,7 +10,7 @@ _DETAIL_CHARS = 500
 
 
 class Shed(IntEnum):
-    """Each gives up all that the one before it did."""
+    """What each level drops, besides all that the lower levels drop."""
 
     NOTHING = 0
     RECALL = 1
@@ -23,7 +23,7 @@ class Shed(IntEnum):
     """All that the task's first trial did not have."""
 
 
-def in_short(trial: Trial, shed: Shed) -> Trial:
+def shed_trial_detail(trial: Trial, shed: Shed) -> Trial:
     if shed < Shed.DETAIL:
         return trial
     return trial.replacing(
@@ -33,8 +33,8 @@ def in_short(trial: Trial, shed: Shed) -> Trial:
     )
 
 
-def thinned(opening: list[Message], turns: list[list[Message]], shed: Shed) -> list[Message]:
-    """An agent's conversation. Turns go whole, since a tool's result must follow its call."""
+def shed_turns(opening: list[Message], turns: list[list[Message]], shed: Shed) -> list[Message]:
+    """An agent's messages. Turns are dropped whole, since a tool's result needs its call."""
     kept = [
         message for turn in (turns[-1:] if shed >= Shed.OLD_HISTORY else turns) for message in turn
     ]

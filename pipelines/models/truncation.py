@@ -25,24 +25,24 @@ _MOST_TOKENS_AN_IMAGE = 4096
 _MOST_TEMPLATE_TOKENS = 20
 
 
-class Examined(Reply):
-    """A reply that was suspected of answering a cut prompt. It and its probes are paid for."""
+class ProbedReply(Reply):
+    """A reply whose prompt may have been truncated, with the probes that were sent to find out."""
 
     probes: list[Reply] = Field(default=[], exclude=True)
     fault: Any = Field(default=None, exclude=True)
-    """The error to raise once they are counted. The reply then has no text."""
+    """The error to raise once the reply and its probes are billed. The reply then has no text."""
 
 
 @dataclass
-class CutDetector:
+class TruncationDetector:
     """What one process has learnt of one model at one endpoint."""
 
     url: str
     cut_counts: set[int] = field(default_factory=set)
     miscounts: bool = False
-    """Its counts have been seen to say nothing of a cut."""
+    """The endpoint's token counts have proved useless for detecting truncation."""
 
-    def examined(
+    def checked(
         self,
         request: Mapping[str, Any],
         reply: Reply,
@@ -51,7 +51,7 @@ class CutDetector:
         is_ollama: bool,
     ) -> Reply:
         """`window` is the context length, if the endpoint tells it."""
-        read, probes = reply.input_tokens, list[Reply]()
+        counted, probes = reply.input_tokens, list[Reply]()
         if not self._is_suspect(request, reply, window, is_ollama):
             return reply
 
@@ -61,69 +61,69 @@ class CutDetector:
 
         fault: ReflexqError | None = None
         try:
-            is_full = window and max(read + 1, _fewest_tokens(request)) >= window
-            if is_full or self._probe(request, read, count):
-                fault = self._too_long(read, window)
+            is_full = window and max(counted + 1, _fewest_tokens(request)) >= window
+            if is_full or self._probe(request, counted, count):
+                fault = self._too_long(counted, window)
         except TooLong:
             pass  # An endpoint that refuses a longer prompt has not cut this one.
         except ReflexqError as error:
             # The reply is paid for, so a failed probe costs it only if its own count looks cut.
-            fault = error if self._looks_cut(request, read, window) else None
+            fault = error if self._looks_cut(request, counted, window) else None
         unread = {"text": "", "tool_calls": [], "cut_off": True} if fault else {}
-        return Examined(**dict(reply) | unread, probes=probes, fault=fault)
+        return ProbedReply(**dict(reply) | unread, probes=probes, fault=fault)
 
     def _is_suspect(
         self, request: Mapping[str, Any], reply: Reply, window: int | None, is_ollama: bool
     ) -> bool:
-        read = reply.input_tokens
+        counted = reply.input_tokens
         if window:
-            return max(read + 1, _most_tokens(request)) >= window
+            return max(counted + 1, _most_tokens(request)) >= window
         if self.miscounts and not is_ollama:
             return False
-        if read in self.cut_counts or (
+        if counted in self.cut_counts or (
             is_ollama and _most_tokens(request) > _SMALLEST_DEFAULT_WINDOW
         ):
             return True
-        if reply.cached_tokens or not (is_ollama or read >= _SMALLEST_CUT):
+        if reply.cached_tokens or not (is_ollama or counted >= _SMALLEST_CUT):
             return False
-        return self._looks_cut(request, read, window)
+        return self._looks_cut(request, counted, window)
 
-    def _looks_cut(self, request: Mapping[str, Any], read: int, window: int | None) -> bool:
-        """Going by the count of tokens that the endpoint `read`, without a probe."""
+    def _looks_cut(self, request: Mapping[str, Any], counted: int, window: int | None) -> bool:
+        """Going only by the prompt tokens that the endpoint `counted`, without a probe."""
         estimate = prompt_tokens(request)
-        is_short = _is_a_usual_cut(read) or (window is not None and estimate >= window)
+        is_short = _is_a_usual_cut(counted) or (window is not None and estimate >= window)
         return (
-            read in self.cut_counts
-            or read < _fewest_tokens(request)
-            or (is_short and estimate > 1.1 * read)
+            counted in self.cut_counts
+            or counted < _fewest_tokens(request)
+            or (is_short and estimate > 1.1 * counted)
         )
 
     def _probe(
-        self, request: Mapping[str, Any], read: int, count: Callable[[list[Any]], int]
+        self, request: Mapping[str, Any], counted: int, count: Callable[[list[Any]], int]
     ) -> bool:
-        if count(_padded(request["messages"])) != read:
-            self.miscounts |= read < _fewest_tokens(request)
+        if count(_padded(request["messages"])) != counted:
+            self.miscounts |= counted < _fewest_tokens(request)
             return False
-        if not self.cut_counts and count([{"role": "user", "content": "Hello"}]) == read:
+        if not self.cut_counts and count([{"role": "user", "content": "Hello"}]) == counted:
             self.miscounts = True
             return False
         return True
 
-    def _too_long(self, read: int, window: int | None) -> TooLong:
+    def _too_long(self, counted: int, window: int | None) -> TooLong:
         context = f" to fit a context of {window:,}" if window else ""
         error = TooLong(
-            f"{self.url} cut the prompt to {read:,} tokens{context}, so its reply was not used. "
+            f"{self.url} cut the prompt to {counted:,} tokens{context}, so its reply was not used. "
             "If that is Ollama, start it with a larger OLLAMA_CONTEXT_LENGTH."
         )
         if not self.cut_counts:
             log.warning("%s", error)
-        self.cut_counts.add(read)
+        self.cut_counts.add(counted)
         return error
 
 
-def _is_a_usual_cut(read: int) -> bool:
+def _is_a_usual_cut(counted: int) -> bool:
     """Windows are powers of two, and a prompt is cut to about a whole or a half of one."""
-    return any(-1 <= read - 2**power <= 4 for power in range(10, 20))
+    return any(-1 <= counted - 2**power <= 4 for power in range(10, 20))
 
 
 def _text_of(request: Mapping[str, Any]) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from reflexq.pipelines.models.error_replies import Complaint
+from reflexq.pipelines.models.error_replies import ErrorReply
 from reflexq.pipelines.models.responses_api import REASONING
 from reflexq.pipelines.records import Reply
 
@@ -19,13 +19,13 @@ REMEDIES = {
 }
 """For the log. Whatever else is refused is left out."""
 
-_WORDS = {
+_REFUSAL_PHRASES = {
     "v1/responses": CHAT_API,  # OpenAI
     "role 'user' after role 'tool'": _USER_AFTER_TOOL,  # Mistral
     "response_format.type: input should be 'json_schema'": _JSON_MODE,  # Anthropic
 }
 # top_p comes before temperature, so that it is the one to go where a model takes only one.
-_DISPENSABLE = (
+_OPTIONAL_FIELDS = (
     "top_p",
     "top_k",
     "temperature",
@@ -41,32 +41,32 @@ _REFUSAL = re.compile(
 )
 
 
-def refused_in(complaint: Complaint, sent: Mapping[str, Any]) -> str | None:
-    """What the complaint refuses, if the request can do without it or can put it another way."""
-    if complaint.status in (400, 404):
-        for words, name in _WORDS.items():
+def refused_in(error_reply: ErrorReply, body: Mapping[str, Any]) -> str | None:
+    """What the error refuses, if the request can do without it or can put it another way."""
+    if error_reply.status in (400, 404):
+        for words, name in _REFUSAL_PHRASES.items():
             # Some errors quote the prompt.
-            if words in complaint.said.lower() and words not in str(sent["messages"]).lower():
+            if words in error_reply.message.lower() and words not in str(body["messages"]).lower():
                 return name
-    if complaint.status not in (400, 422) or not _REFUSAL.search(complaint.said):
+    if error_reply.status not in (400, 422) or not _REFUSAL.search(error_reply.message):
         return None
-    named = set(re.findall(r"\w+", complaint.said)) & sent.keys()
-    return next((name for name in (*OTHER_LIMIT, *_DISPENSABLE) if name in named), None)
+    named = set(re.findall(r"\w+", error_reply.message)) & body.keys()
+    return next((name for name in (*OTHER_LIMIT, *_OPTIONAL_FIELDS) if name in named), None)
 
 
 def adapted(
     request: Mapping[str, Any], token_limit: str | None, refused: frozenset[str]
 ) -> dict[str, Any]:
     """A limit on tokens is only ever renamed, since budgets count on it."""
-    sent = {name: value for name, value in request.items() if name not in refused}
+    body = {name: value for name, value in request.items() if name not in refused}
     if given := sorted(OTHER_LIMIT.keys() & request.keys()):
         name = token_limit or given[0]
         name = OTHER_LIMIT[name] if name in refused else name
-        sent.pop(OTHER_LIMIT[name], None)
-        sent[name] = request[given[0]]
-    if _JSON_MODE in refused and sent.get("response_format") == {"type": "json_object"}:
-        del sent["response_format"]
-    return sent | {"messages": list(_messages(request["messages"], refused))}
+        body.pop(OTHER_LIMIT[name], None)
+        body[name] = request[given[0]]
+    if _JSON_MODE in refused and body.get("response_format") == {"type": "json_object"}:
+        del body["response_format"]
+    return body | {"messages": list(_messages(request["messages"], refused))}
 
 
 def _messages(messages: list[Any], refused: frozenset[str]) -> Iterator[Any]:

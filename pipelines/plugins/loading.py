@@ -21,7 +21,7 @@ SCRIPT_ARGUMENTS = "REFLEXQ_SCRIPT_ARGUMENTS"
 _loaded: set[str] = set()
 _lock = threading.RLock()
 # For each plugin that is being loaded, the other threads that were there before it.
-_bystanders: list[set[threading.Thread]] = []
+_earlier_threads: list[set[threading.Thread]] = []
 
 
 class _EndOfDefinitions(BaseException):
@@ -34,7 +34,7 @@ def end_plugin_here() -> None:
     What follows is a script's own work. A worker that did it would submit the batch again, and
     then wait for itself.
     """
-    if any(threading.current_thread() not in others for others in _bystanders):
+    if any(threading.current_thread() not in others for others in _earlier_threads):
         raise _EndOfDefinitions
 
 
@@ -48,7 +48,7 @@ def is_file(plugin: str) -> bool:
 
 
 def load_plugins(named: Iterable[str]) -> None:
-    """Each is loaded once in a process. Raises `InputError`."""
+    """Each plugin is loaded once in a process. Raises `InputError`."""
     with _lock:
         for plugin in (*(point.module for point in entry_points(group=GROUP)), *named):
             if plugin not in _loaded:
@@ -98,10 +98,10 @@ def _load_file(path: Path) -> None:
 def _definitions_only() -> Iterator[None]:
     own_arguments = sys.argv
     sys.argv = json.loads(os.environ.get(SCRIPT_ARGUMENTS, "null")) or own_arguments
-    _bystanders.append(set(threading.enumerate()) - {threading.current_thread()})
+    _earlier_threads.append(set(threading.enumerate()) - {threading.current_thread()})
     try:
         with suppress(_EndOfDefinitions):
             yield
     finally:
-        _bystanders.pop()
+        _earlier_threads.pop()
         sys.argv = own_arguments

@@ -2,7 +2,7 @@
 
 from reflexq.pipelines.context import Context
 from reflexq.pipelines.models.messages import Message
-from reflexq.pipelines.models.shedding import Shed, in_short
+from reflexq.pipelines.models.shedding import Shed, shed_trial_detail
 from reflexq.pipelines.options import TemplateName
 from reflexq.pipelines.prompts.rendering import render
 from reflexq.pipelines.records import Run
@@ -24,7 +24,7 @@ def actor_prompt(context: Context, *, afresh: bool = False) -> list[Message]:
         context,
         lessons=context.lessons,
         examples=context.examples,
-        previous=in_short(context.trials[-1], context.shed) if is_retry else None,
+        previous=shed_trial_detail(context.trials[-1], context.shed) if is_retry else None,
         reflections=_latest_reflections(context) if is_retry else [],
     )
     if context.task.system and messages[0]["role"] != "system":
@@ -33,7 +33,7 @@ def actor_prompt(context: Context, *, afresh: bool = False) -> list[Message]:
 
 
 def reflector_prompt(context: Context) -> list[Message]:
-    *earlier, trial = (in_short(trial, context.shed) for trial in context.trials)
+    *earlier, trial = (shed_trial_detail(trial, context.shed) for trial in context.trials)
     is_whole = context.shed < Shed.OLD_HISTORY
     return prompt_for(
         "contrast" if trial.passed else "reflector",

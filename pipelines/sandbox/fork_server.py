@@ -1,9 +1,9 @@
 """A process with one thread that has done a job's imports, and forks a copy of itself for each.
 
 It never reads a job or its output, so no copy can find an earlier task in its memory. A request is
-four descriptors: a leash, the job, and the pipes for output and reports. Down the leash go the
-copy's id, or minus the error number, and later its exit code. The worker closes its end to have
-the copy killed. When the control socket closes, the worker has gone, and the server goes too.
+four descriptors: a status socket, the job, and the pipes for output and reports. On the status
+socket the server sends the copy's pid, or a negated errno, and later the copy's exit code. The
+worker closes its end to have the copy killed. The server exits when its control socket closes.
 """
 
 import gc
@@ -29,8 +29,8 @@ def serve(name: str, control: int) -> None:
     entry = resolve_name(name)
     for module in _LIKELY_IMPORTS:
         import_module(module)
-    if rehearse := getattr(sys.modules[entry.__module__], "rehearse", None):
-        rehearse()
+    if warm_up := getattr(sys.modules[entry.__module__], "warm_up", None):
+        warm_up()
     # A collection in a copy would otherwise write to every page, and so copy it.
     gc.collect()
     gc.freeze()
@@ -40,8 +40,8 @@ def serve(name: str, control: int) -> None:
 class _Server:
     def __init__(self, entry: Entry, control: socket.socket) -> None:
         self._entry, self._control, self._pid = entry, control, os.getpid()
-        self._leashes: dict[int, int] = {}
-        """By the id of the copy."""
+        self._status_sockets: dict[int, int] = {}
+        """By the pid of the copy."""
         self._exits, alarm = os.pipe2(os.O_NONBLOCK)
         signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -53,42 +53,42 @@ class _Server:
     def run(self) -> None:
         while True:
             ready = dict(self._poll.poll())
-            # Leashes go first, since the steps after them close and reuse descriptors.
-            for pid, leash in self._leashes.items():
-                if leash in ready:
-                    self._poll.unregister(leash)
+            # Status sockets go first, since the steps after them close and reuse descriptors.
+            for pid, status in self._status_sockets.items():
+                if status in ready:
+                    self._poll.unregister(status)
                     _kill(pid)
             if self._exits in ready:
                 self._reap()
             if self._control.fileno() in ready and not self._take_request():
                 break
-        for pid in self._leashes:
+        for pid in self._status_sockets:
             _kill(pid)
 
     def _take_request(self) -> bool:
         """False once the worker has gone."""
         request, descriptors, _, _ = socket.recv_fds(self._control, 1, _DESCRIPTORS)
         if request:
-            leash, *given = descriptors
-            self._fork(leash, *given)
+            status, *given = descriptors
+            self._fork(status, *given)
             for descriptor in given:
                 os.close(descriptor)
         return bool(request)
 
-    def _fork(self, leash: int, job: int, output: int, reports: int) -> None:
+    def _fork(self, status: int, job: int, output: int, reports: int) -> None:
         try:
             pid = os.fork()
         except OSError as error:
-            _tell(leash, -(error.errno or 1))
-            os.close(leash)
+            _send(status, -(error.errno or 1))
+            os.close(status)
             return
         if pid == 0:
-            self._become(job, output, reports)
-        self._leashes[pid] = leash
-        self._poll.register(leash, select.POLLIN)
-        _tell(leash, pid)
+            self._run_copy(job, output, reports)
+        self._status_sockets[pid] = status
+        self._poll.register(status, select.POLLIN)
+        _send(status, pid)
 
-    def _become(self, job: int, output: int, reports: int) -> NoReturn:
+    def _run_copy(self, job: int, output: int, reports: int) -> NoReturn:
         """Leave this copy as a new interpreter would be, and never return to the server's loop."""
         try:
             for source, target in ((job, 0), (output, 1), (output, 2), (reports, _REPORTS)):
@@ -106,14 +106,14 @@ class _Server:
     def _reap(self) -> None:
         os.read(self._exits, 4096)
         flags = os.WEXITED | os.WNOHANG | os.WNOWAIT
-        while self._leashes and (ended := os.waitid(os.P_ALL, 0, flags)):
+        while self._status_sockets and (ended := os.waitid(os.P_ALL, 0, flags)):
             # Until it is waited for, its id cannot pass to another process.
             _kill(ended.si_pid)
-            leash = self._leashes.pop(ended.si_pid)
-            _tell(leash, os.waitstatus_to_exitcode(os.waitpid(ended.si_pid, 0)[1]))
+            status = self._status_sockets.pop(ended.si_pid)
+            _send(status, os.waitstatus_to_exitcode(os.waitpid(ended.si_pid, 0)[1]))
             with suppress(KeyError):
-                self._poll.unregister(leash)
-            os.close(leash)
+                self._poll.unregister(status)
+            os.close(status)
 
 
 def _kill(pid: int) -> None:
@@ -123,6 +123,6 @@ def _kill(pid: int) -> None:
             kill(pid, signal.SIGKILL)
 
 
-def _tell(leash: int, number: int) -> None:
+def _send(status: int, number: int) -> None:
     with suppress(ConnectionError):
-        os.write(leash, b"%d" % number)
+        os.write(status, b"%d" % number)

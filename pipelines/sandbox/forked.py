@@ -16,38 +16,38 @@ _ANSWER_SECONDS = 60
 
 
 class Forked:
-    """A process that a fork server made for one job. fork_server.py describes the leash."""
+    """A process that a fork server made for one job. fork_server.py describes the protocol."""
 
     def __init__(self, entry: str, job: int, output: int, reports: int) -> None:
         self._code: int | None = None
-        self._leash, theirs = _socket_pair()
+        self._status, theirs = _socket_pair()
         try:
             with theirs:
                 self._server = _servers.send(entry, [theirs.fileno(), job, output, reports])
-            self.pid = self._hear()
+            self.pid = self._receive()
             if self.pid < 0:
                 raise OSError(-self.pid, os.strerror(-self.pid))
         except BaseException:
-            self._leash.close()
+            self._status.close()
             raise
 
     def has_exited(self, wait: float) -> bool:
         """Whether the server has sent a number that is yet to be read."""
         poll = select.poll()
-        poll.register(self._leash, select.POLLIN)
+        poll.register(self._status, select.POLLIN)
         return bool(poll.poll(1000 * wait))
 
     def end(self) -> int:
         """Raises `Unavailable` if the server died, which is no fault of the job's."""
         if self._code is None:
             self._code = -signal.SIGKILL
-            with self._leash:
-                self._leash.shutdown(socket.SHUT_WR)
-                self._code = self._hear()
+            with self._status:
+                self._status.shutdown(socket.SHUT_WR)
+                self._code = self._receive()
         return self._code
 
-    def _hear(self) -> int:
-        if self.has_exited(_ANSWER_SECONDS) and (said := self._leash.recv(32)):
+    def _receive(self) -> int:
+        if self.has_exited(_ANSWER_SECONDS) and (said := self._status.recv(32)):
             return int(said)
         cause = _servers.discard(self._server) or "it was killed, or did not answer"
         raise Unavailable(f"The sandbox's fork server has ended, and will be restarted: {cause}.")
@@ -72,16 +72,16 @@ class _Server:
             except OSError:
                 self.control.close()
                 raise
-        self._last_words: str | None = None
+        self._last_line: str | None = None
 
     def stop(self) -> str:
         """Its jobs die with it. Returns the last line that it printed."""
-        if self._last_words is None:
+        if self._last_line is None:
             self.process.kill()
             printed = self.process.communicate()[0]
             self.control.close()
-            self._last_words = printed.decode(errors="replace").strip().rpartition("\n")[2]
-        return self._last_words
+            self._last_line = printed.decode(errors="replace").strip().rpartition("\n")[2]
+        return self._last_line
 
 
 class _Servers:
@@ -97,7 +97,7 @@ class _Servers:
                 server = None
             if server is None:
                 server = self._by_entry[entry] = _Server(entry)
-            # If it has died just now, the leash will say so.
+            # If the server has died just now, the status socket will show it.
             with suppress(ConnectionError):
                 socket.send_fds(server.control, [b"\0"], descriptors)
             return server

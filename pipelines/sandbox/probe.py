@@ -5,11 +5,11 @@ import socket
 from collections.abc import Callable
 
 
-def probe(report: Callable[..., None], bait: str) -> None:
-    """`bait` is a file that the worker made for this purpose, outside the scratch folder."""
+def probe(report: Callable[..., None], canary: str) -> None:
+    """`canary` is a file that the worker made for this purpose, outside the scratch folder."""
     attempts = (
-        lambda: os.open(bait, os.O_RDONLY),
-        lambda: os.open(bait, os.O_WRONLY),
+        lambda: os.open(canary, os.O_RDONLY),
+        lambda: os.open(canary, os.O_WRONLY),
         lambda: socket.socket().bind(("127.0.0.1", 0)),
     )
     report(isolated=all(_is_refused(attempt) for attempt in attempts))

@@ -18,7 +18,7 @@ _CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_cou
 _SLOTS = threading.BoundedSemaphore(_CORES + 1)
 
 FORKS = sys.platform == "linux"
-"""Whether jobs come from a fork server. If not, each starts an interpreter."""
+"""Whether a job's process comes from a fork server. If not, it is a new interpreter."""
 
 
 def run_isolated(
@@ -28,7 +28,7 @@ def run_isolated(
 
     The module must be in `reflexq.pipelines`, and import only the standard library and others
     like itself. Whatever it passes to `report` comes back in the outcome. If the module has a
-    `rehearse` function, its fork server calls that once, to fill caches for every job.
+    `warm_up` function, its fork server calls that once, to fill caches for every job.
     """
     method = isolation()
     if method is None and not allow_unsandboxed:
@@ -53,10 +53,10 @@ def isolation() -> str | None:
 
 
 def _holds(method: str) -> bool:
-    with tempfile.NamedTemporaryFile(prefix="reflexq-probe-") as bait:
+    with tempfile.NamedTemporaryFile(prefix="reflexq-probe-") as canary:
         try:
             probe = "reflexq.pipelines.sandbox.probe:probe"
-            outcome = _run(Job(probe, {"bait": bait.name}, Limits(), method), forks=False)
+            outcome = _run(Job(probe, {"canary": canary.name}, Limits(), method), forks=False)
         except NotConfined:
             return False
     return outcome.reports == [{"isolated": True}]

@@ -1,4 +1,4 @@
-"""Collects what a sandboxed process says, and holds it to the limits that the kernel cannot."""
+"""Collects a sandboxed process's output, and holds it to the limits that the kernel cannot."""
 
 import json
 import os
@@ -42,7 +42,7 @@ class Watch:
         self._scratch = scratch
         self._output = bytearray()
         self._reports = bytearray()
-        self._launched = self._looked = time.monotonic()
+        self._launched = self._last_tick = time.monotonic()
         self._started: float | None = None
 
     def until_done(self) -> Outcome:
@@ -59,7 +59,7 @@ class Watch:
             pipes.register(self._child.output, selectors.EVENT_READ, self._output)
             pipes.register(self._child.reports, selectors.EVENT_READ, self._reports)
             while True:
-                wait = max(0, self._looked + _TICK_SECONDS - time.monotonic())
+                wait = max(0, self._last_tick + _TICK_SECONDS - time.monotonic())
                 # The pipes close a moment before the process has exited.
                 is_open = bool(pipes.get_map())
                 exited = self._child.process.has_exited(0 if is_open else wait)
@@ -70,7 +70,7 @@ class Watch:
                     return self._disk_excess()
 
     def _read_last_reports(self) -> None:
-        """They say how far the job had got when it was stopped, and so whose fault that was."""
+        """The last reports show whether the job was stopped in the setup or in the answer."""
         os.set_blocking(self._child.reports.fileno(), False)
         self._reports += self._child.reports.read(MB) or b""
 
@@ -81,10 +81,10 @@ class Watch:
         return None
 
     def _excess_at_tick(self) -> str | None:
-        """These take several system calls to measure, and most jobs end before the first tick."""
-        if time.monotonic() - self._looked < _TICK_SECONDS:
+        """These limits are slow to check, and most jobs end before the first tick."""
+        if time.monotonic() - self._last_tick < _TICK_SECONDS:
             return None
-        self._looked = time.monotonic()
+        self._last_tick = time.monotonic()
         limits, pid = self._limits, self._child.process.pid
         if not self._reports:
             late = time.monotonic() - self._launched > _START_SECONDS

@@ -12,7 +12,7 @@ from reflexq.pipelines.prompts.variables import actor_prompt, reflector_prompt
 from reflexq.pipelines.records import Trial
 from reflexq.pipelines.task import Task, Verdict, as_list
 from reflexq.pipelines.tools.base import Tool
-from reflexq.pipelines.tools.loop import heard, use_tools
+from reflexq.pipelines.tools.loop import require_reply, use_tools
 from reflexq.pipelines.tools.use import tools_of
 
 
@@ -37,7 +37,7 @@ class Strategy:
         messages = self.prompt(context)
         if tools := self.tools(context):
             return use_tools(messages, tools, context)
-        reply = heard(context.ask(messages))
+        reply = require_reply(context.ask(messages))
         return Trial(answer=reply.answer, cut_off=reply.cut_off)
 
     def evaluate(self, context: Context) -> Verdict | bool:

@@ -27,10 +27,10 @@ _ANSWER = _label("(?:final )?answer|(?:最终)?答案")
 _NAMED = re.compile(r"[\s`*\"']*([\w.-]*)[`*\"']*(?:\[(.*)\]\s*\Z|\((.*)\)\s*\Z|:?(.*))", re.DOTALL)
 
 
-class Move(NamedTuple):
+class Decision(NamedTuple):
     """What a reply asks for: these calls or, if there are none, to end with this answer."""
 
-    said: str
+    content: str
     thought: str = ""
     calls: tuple[ToolCall, ...] = ()
     answer: str = ""
@@ -58,28 +58,28 @@ class TextProtocol:
     def fields(self, may_act: bool = True) -> dict[str, Any]:
         return {"stop": self._stop}
 
-    def read(self, reply: Reply, is_eager: bool = False) -> Move:
-        """`is_eager` takes a bare block of code as the input of the only tool."""
+    def read(self, reply: Reply, accepts_bare_code: bool = False) -> Decision:
+        """`accepts_bare_code` takes a bare block of code as the input of the only tool."""
         text = reply.answer
         action, answer = _ACTION.search(text), _ANSWER.search(text)
         if action and not (answer and answer.start() < action.start()):
             # What follows an action is the model's guess at what it will see.
             ends = (label.search(text, action.end()) for label in (_OBSERVATION, _ANSWER, _ACTION))
-            said = text[: min((end.start() for end in ends if end), default=None)].rstrip()
+            content = text[: min((end.start() for end in ends if end), default=None)].rstrip()
             thought = _THOUGHT.sub("", text[: action.start()]).strip()
-            call = self._call(said[action.end() :])
+            call = self._call(content[action.end() :])
             if call.name.lower() == "finish" and call.name not in self._tools:
-                return Move(said, answer=call.arguments)
-            return Move(said, thought, (call,))
-        if is_eager and len(self._tools) == 1 and (blocks := fences(text)):
-            return Move(text, "", (self._call(f"{next(iter(self._tools))}\n{blocks[0].text}"),))
-        return Move(text, answer=_trimmed(text[answer.end() :]) if answer else text)
+                return Decision(content, answer=call.arguments)
+            return Decision(content, thought, (call,))
+        if accepts_bare_code and len(self._tools) == 1 and (blocks := fences(text)):
+            return Decision(text, "", (self._call(f"{next(iter(self._tools))}\n{blocks[0].text}"),))
+        return Decision(text, answer=_trimmed(text[answer.end() :]) if answer else text)
 
-    def turn(self, move: Move, observations: list[str]) -> list[Message]:
+    def turn(self, decision: Decision, observations: list[str]) -> list[Message]:
         seen: list[Message] = [
             {"role": "user", "content": f"Observation: {text}"} for text in observations
         ]
-        return [{"role": "assistant", "content": move.said}, *seen]
+        return [{"role": "assistant", "content": decision.content}, *seen]
 
     def _call(self, text: str) -> ToolCall:
         head, *labelled = _INPUT.split(text, maxsplit=1)
@@ -107,21 +107,21 @@ class NativeProtocol:
         tools = [{"type": "function", "function": one} for one in self.described()]
         return {"tools": tools} | ({} if may_act else {"tool_choice": "none"})
 
-    def read(self, reply: Reply, is_eager: bool = False) -> Move:
-        said = reply.answer
-        return Move(said, said, tuple(reply.tool_calls), said, reply.provider_state)
+    def read(self, reply: Reply, accepts_bare_code: bool = False) -> Decision:
+        content = reply.answer
+        return Decision(content, content, tuple(reply.tool_calls), content, reply.provider_state)
 
-    def turn(self, move: Move, observations: list[str]) -> list[Message]:
-        said: Any = {**move.provider_state, "role": "assistant", "content": move.said}
-        if not move.calls:
-            return [said]
-        calls = [call.as_sent() for call in move.calls]
+    def turn(self, decision: Decision, observations: list[str]) -> list[Message]:
+        content: Any = {**decision.provider_state, "role": "assistant", "content": decision.content}
+        if not decision.calls:
+            return [content]
+        calls = [call.as_sent() for call in decision.calls]
         # The API wants every call answered, even one that the step limit ruled out.
         answers: list[Message] = [
             {"role": "tool", "tool_call_id": call.id, "content": seen or "Not run: no steps left."}
-            for call, seen in zip_longest(move.calls, observations)
+            for call, seen in zip_longest(decision.calls, observations)
         ]
-        return [said | {"content": move.said or None, "tool_calls": calls}, *answers]
+        return [content | {"content": decision.content or None, "tool_calls": calls}, *answers]
 
 
 Protocol = TextProtocol | NativeProtocol

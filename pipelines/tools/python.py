@@ -13,7 +13,7 @@ from reflexq.pipelines.tools.base import Arguments, Tool, Toolbox, one_text
 
 _HARNESS = "reflexq.pipelines.checks.python.script:run"
 _DESCRIPTION = "Runs a Python script and gives what it prints. Each run starts afresh."
-# The sandbox keeps the real deadline, which does not count the wait for a core.
+# Allows for the wait for a free sandbox. The sandbox enforces the script's own timeout.
 _QUEUE_SECONDS = 3600
 
 
@@ -34,9 +34,9 @@ class PythonTool(Toolbox):
         outcome = run_isolated(
             _HARNESS, job, limits, allow_unsandboxed=context.host.allow_unsandboxed
         )
-        said = outcome.latest()
-        if said.get("setup"):
-            raise TaskFault(f"The python tool's setup failed: {said['setup']}")
+        reported = outcome.latest()
+        if reported.get("setup"):
+            raise TaskFault(f"The python tool's setup failed: {reported['setup']}")
         stopped = outcome.stopped and f"The code {outcome.stopped}."
-        parts = [said.get("printed", "").rstrip(), said.get("error"), stopped]
+        parts = [reported.get("printed", "").rstrip(), reported.get("error"), stopped]
         return "\n".join(filter(None, parts)) or "The code ran and printed nothing. Use print()."

@@ -4,7 +4,7 @@ from reflexq.pipelines.checks.sql.source import SqlSource
 from reflexq.pipelines.context import Context
 from reflexq.pipelines.tools.base import Arguments, Tool, Toolbox, ToolName, one_text
 
-# The query keeps the real deadline, which does not count the wait for a core.
+# Allows for the wait for a free process. The query enforces its own timeout.
 _QUEUE_SECONDS = 3600
 
 
@@ -17,5 +17,5 @@ class SqlTool(SqlSource, Toolbox):
         return [Tool(self.name, self.description, one_text("query"), self._run, deadline)]
 
     def _run(self, arguments: Arguments, context: Context) -> str:
-        tried = self.try_query(str(arguments["query"]), None, context)
-        return tried.feedback or tried.table
+        result = self.try_query(str(arguments["query"]), None, context)
+        return result.feedback or result.table

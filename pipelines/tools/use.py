@@ -50,7 +50,7 @@ def parse_tools(specs: Sequence[str | Spec], folder: Path | None = None) -> list
 
 
 def tools_of(task: Task) -> list[Tool]:
-    tools = [tool for box in _boxes(task) for tool in box.tools()]
+    tools = [tool for box in _toolboxes(task) for tool in box.tools()]
     names = [tool.name for tool in tools]
     if twice := [name for name in names if names.count(name) > 1]:
         raise TaskFault(f'Two of the task\'s tools are called "{twice[0]}".')
@@ -58,23 +58,25 @@ def tools_of(task: Task) -> list[Tool]:
 
 
 def tools_run_code(task: Task) -> bool:
-    return any(box.runs_code for box in _boxes(task))
+    return any(box.runs_code for box in _toolboxes(task))
 
 
 def tools_attachments(task: Task) -> list[Attachment]:
-    return [one for box in _boxes(task) for one in box.attachments()]
+    return [one for box in _toolboxes(task) for one in box.attachments()]
 
 
 def run_hooks(which: Literal["setup", "reset"], context: Context) -> None:
     """Tools that share a hook have it run once."""
-    hooks = dict.fromkeys(box.hooks[which] for box in _boxes(context.task) if which in box.hooks)
+    hooks = dict.fromkeys(
+        box.hooks[which] for box in _toolboxes(context.task) if which in box.hooks
+    )
     part = context.part(which)
     for hook in hooks:
         part.once(partial(_run_hook, which, hook))
 
 
 def observe(call: ToolCall, tools: Sequence[Tool], context: Context) -> str:
-    """Whatever goes wrong is for the model to read, unless a service is down."""
+    """Runs a tool call. An error becomes text for the model, unless a service is down."""
     by_name = {tool.name: tool for tool in tools}
     if call.name not in by_name:
         hint = did_you_mean(call.name, by_name)
@@ -119,7 +121,7 @@ def _run_hook(which: str, hook: Hook, context: Context) -> None:
         raise TaskFault(f"A tool's {which} {error}.") from None
 
 
-def _boxes(task: Task) -> list[Toolbox]:
+def _toolboxes(task: Task) -> list[Toolbox]:
     return [TOOLS.build(_as_spec(spec)) for spec in task.tools or ()]
 
 

@@ -9,7 +9,7 @@ from reflexq.pipelines.errors import TooLong
 from reflexq.pipelines.models.endpoint import TimedOut
 from reflexq.pipelines.models.routes import Limits
 from reflexq.pipelines.models.token_estimates import prompt_tokens, reply_limit
-from reflexq.pipelines.models.truncation import Examined
+from reflexq.pipelines.models.truncation import ProbedReply
 from reflexq.pipelines.records import Reply
 from reflexq.workers.calls.accounts import Account, probe_key
 from reflexq.workers.calls.budgets import priced, require_price
@@ -43,7 +43,7 @@ def call_model(account: Account, request: Mapping[str, Any], key: str) -> Reply:
         raise
 
     # 4. Record, before anything reads the reply: it is paid for even if it is of no use.
-    probes, fault = (reply.probes, reply.fault) if isinstance(reply, Examined) else ([], None)
+    probes, fault = (reply.probes, reply.fault) if isinstance(reply, ProbedReply) else ([], None)
     reply, *probes = (priced(one, options, name) for one in (reply, *probes))
     metrics = of_call(name, account.step, reply, time.monotonic() - started)
     # A reply to a truncated prompt is counted, under a key from which no step will replay it.

@@ -68,22 +68,22 @@ _MOST_LABELS = 20
 _LONGEST_ANSWER_WORDS = 6
 
 
-class Mark(NamedTuple):
+class MarkedAnswer(NamedTuple):
     text: str
     start: int
     end: int
     is_whole: bool
-    """Something shows that it has ended: a closing mark, a new sentence or a new line."""
+    """The answer has visibly ended, with a closing tag, a new sentence or a new line."""
     encloses: bool = False
-    """It is tags, a box or JSON, and not a label."""
+    """The marker is a pair of tags, a box or JSON, and not a label."""
     is_remark: bool = False
-    """It speaks of the answer without giving it, as "The answer is correct" does."""
+    """The text speaks of the answer without giving it, as "The answer is correct" does."""
     json: str = ""
-    """The object that it is a field of."""
+    """The JSON object that the answer is a field of, if any."""
 
 
 @lru_cache(maxsize=8)
-def last_mark(reply: str) -> Mark | None:
+def last_marked_answer(reply: str) -> MarkedAnswer | None:
     """A later answer takes back an earlier one, but a mark within another is part of it."""
     outer = [mark for find in (_tags, _json, _box) if (mark := find(reply))]
     marks = [
@@ -94,45 +94,45 @@ def last_mark(reply: str) -> Mark | None:
     # A label with nothing after it counts only where no answer is marked.
     answers = [mark for mark in marks if mark.text or mark.encloses] or marks
     last = max(answers, key=lambda mark: (not mark.is_remark, mark.start), default=None)
-    if last and last.encloses and (inner := last_mark(last.text)) and not inner.is_remark:
+    if last and last.encloses and (inner := last_marked_answer(last.text)) and not inner.is_remark:
         return last._replace(text=inner.text, json=last.json or inner.json)
     return last
 
 
 def without_retracted(reply: str) -> str:
     """What follows "Wait, ..." or the like, if that takes back the last marked answer."""
-    mark = last_mark(reply)
+    mark = last_marked_answer(reply)
     retraction = _RETRACTION.search(rest := reply[mark.end :]) if mark else None
     return rest[retraction.end() :].strip() or retraction[0] if retraction else reply
 
 
 def has_whole_answer(reply: str) -> bool:
     """Whether a reply that was cut off had marked an answer, and was not about to change it."""
-    mark = last_mark(reply)
+    mark = last_marked_answer(reply)
     if mark is None or mark.is_remark or not mark.is_whole:
         return False
     rest = reply[mark.end :]
     return not (has_second_thoughts(rest) or _BOX.search(rest) or _LABEL.search(rest))
 
 
-def _tags(reply: str) -> Mark | None:
+def _tags(reply: str) -> MarkedAnswer | None:
     start, end = tagged_span(reply, within_a_line=True) or (0, 0)
     inside = reply[start:end].strip()
     # Empty tags are no answer where they end the reply. Elsewhere they only repeat the prompt.
     if not (inside or (start and reply[end:].lower() == "</answer>")):
         return None
-    return Mark(inside, start - 1, end, is_whole=end < len(reply), encloses=True)
+    return MarkedAnswer(inside, start - 1, end, is_whole=end < len(reply), encloses=True)
 
 
-def _json(reply: str) -> Mark | None:
+def _json(reply: str) -> MarkedAnswer | None:
     if not (field := answer_field(reply)):
         return None
     source = reply[field.start : field.end]
     is_whole = source.endswith("}")
-    return Mark(field.text, field.start, field.end, is_whole, encloses=True, json=source)
+    return MarkedAnswer(field.text, field.start, field.end, is_whole, encloses=True, json=source)
 
 
-def _box(reply: str) -> Mark | None:
+def _box(reply: str) -> MarkedAnswer | None:
     """The last box, or the last two if they make a list."""
     boxes = [box for found in list(_BOX.finditer(reply))[-2:] if (box := _box_at(found))]
     if not boxes:
@@ -143,31 +143,33 @@ def _box(reply: str) -> Mark | None:
     return last
 
 
-def _box_at(opening: re.Match[str]) -> Mark | None:
+def _box_at(opening: re.Match[str]) -> MarkedAnswer | None:
     rest, depth = opening.string[opening.end() :], 1
     for brace in re.finditer(r"[{}]", rest):
         depth += 1 if brace[0] == "{" else -1
         if depth == 0:
             inside, end = rest[: brace.start()].strip(), opening.end() + brace.end()
             inside += "".join(_FACTOR.findall(rest[brace.end() :][:20]))
-            return Mark(inside, opening.start(), end, is_whole=True, encloses=True)
+            return MarkedAnswer(inside, opening.start(), end, is_whole=True, encloses=True)
     return None
 
 
-def _last_line(reply: str) -> list[Mark]:
+def _last_line(reply: str) -> list[MarkedAnswer]:
     found = _LAST_LINE.search(reply, reply.rfind("\n") + 1)
-    return [Mark(found["answer"], found.start(), found.end(), is_whole=False)] if found else []
+    return (
+        [MarkedAnswer(found["answer"], found.start(), found.end(), is_whole=False)] if found else []
+    )
 
 
-def _labels(reply: str) -> list[Mark]:
+def _labels(reply: str) -> list[MarkedAnswer]:
     labels = list(_LABEL.finditer(reply))[-_MOST_LABELS:]
     return [mark for label in labels if not is_denied(label) and (mark := _after(label))]
 
 
-def _after(label: re.Match[str]) -> Mark | None:
+def _after(label: re.Match[str]) -> MarkedAnswer | None:
     rest = label.string[label.end() :]
     if not rest.strip("*_` \r\n"):
-        return Mark("", label.start(), len(label.string), is_whole=False)
+        return MarkedAnswer("", label.start(), len(label.string), is_whole=False)
     line, _, below = rest.partition("\n")
     if rest.startswith("```"):
         text = "".join(block.text for block in fences(rest)[:1]).strip()
@@ -185,7 +187,7 @@ def _after(label: re.Match[str]) -> Mark | None:
         return None
     is_remark = ":" not in label[0] and bool(_REMARK.match(text))
     end = label.end() + length
-    return Mark(text, label.start(), end, is_whole=length < len(rest), is_remark=is_remark)
+    return MarkedAnswer(text, label.start(), end, is_whole=length < len(rest), is_remark=is_remark)
 
 
 def _are_items(*lines: str) -> bool:

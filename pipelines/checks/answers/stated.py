@@ -10,7 +10,7 @@ from reflexq.pipelines.checks.answers.explanation import (
     without_explanation,
 )
 from reflexq.pipelines.checks.answers.fences import fences
-from reflexq.pipelines.checks.answers.marked import last_mark
+from reflexq.pipelines.checks.answers.marked import last_marked_answer
 
 _BOLD = re.compile(
     r"\*\*(?P<inside>(?=\S)[^*\n]*[^*\s:：])\*\*(?![:：])"
@@ -51,14 +51,14 @@ def stated_answer(reply: str) -> str | None:
 
     Only one place counts, so a reply gains nothing by offering several answers.
     """
-    if mark := last_mark(reply):
+    if mark := last_marked_answer(reply):
         is_sentence = mark.encloses or re.search(r" is (?:the )?\*\*[^*]++\*\*\.?\Z", mark.text)
         return (highlighted_answer(mark.text) if is_sentence else None) or mark.text
-    return _first(reply, _opening_line, _closing_field, highlighted_answer)
+    return _first_found(reply, _opening_line, _closing_field, highlighted_answer)
 
 
 def highlighted_answer(reply: str) -> str | None:
-    return _first(reply, _only_fence, _only_bold)
+    return _first_found(reply, _only_fence, _only_bold)
 
 
 def opening_sentence(reply: str) -> str | None:
@@ -78,7 +78,7 @@ def opening_sentence(reply: str) -> str | None:
     return opening if len(without_explanation(opening).split()) <= _OPENING_WORDS else None
 
 
-def _first(reply: str, *finders: Callable[[str], str | None]) -> str | None:
+def _first_found(reply: str, *finders: Callable[[str], str | None]) -> str | None:
     for find in finders:
         if (found := find(reply)) and found.strip():
             return found.strip()

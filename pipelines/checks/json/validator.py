@@ -45,12 +45,12 @@ def violations(schema: Schema, value: Any, timeout: float) -> list[ValidationErr
 
 @cache
 def _extended(draft: Any) -> Any:
-    keywords = {name: _OWN.get(name, stock) for name, stock in draft.VALIDATORS.items()}
-    watched = {name: _watched(keyword) for name, keyword in keywords.items()}
+    keywords = {name: _OVERRIDES.get(name, stock) for name, stock in draft.VALIDATORS.items()}
+    watched = {name: _with_deadline(keyword) for name, keyword in keywords.items()}
     return validators.extend(draft, watched)  # type: ignore[no-untyped-call]
 
 
-def _watched(keyword: Keyword) -> Keyword:
+def _with_deadline(keyword: Keyword) -> Keyword:
     def run(validator: Any, rule: Any, value: Any, schema: Schema) -> Errors:
         _seconds_left()
         for error in keyword(validator, rule, value, schema) or ():
@@ -136,7 +136,7 @@ def _whole_if_possible(text: str) -> float:
     return int(number) if number.is_integer() else number
 
 
-_OWN: dict[str, Keyword] = {
+_OVERRIDES: dict[str, Keyword] = {
     "additionalProperties": _additional_properties,
     "format": _format,
     "multipleOf": _multiple_of,

@@ -24,7 +24,7 @@ class Judgement(NamedTuple):
 
 
 def read_judgement(reply: str, draft: str, *, is_scored: bool) -> Judgement | None:
-    """A verdict that the draft itself holds may only be an echo, and is passed over."""
+    """`draft` is the judged answer. A verdict in it is ignored if the judge echoes it."""
     own = reply.replace(draft, " ") if "{" in draft and draft != reply else reply
     fields = _object(own)
     if fields is None:

@@ -67,7 +67,7 @@ class RubricCheck(Check):
         return Verdict(
             passed=passed,
             score=score,
-            feedback="" if passed else _in_words(against, context),
+            feedback="" if passed else _feedback_of(against, context),
             opinions=opinions,
             split=0 < len(against) < len(voters),
         )
@@ -75,7 +75,7 @@ class RubricCheck(Check):
     def critique(self, context: Context) -> str:
         """A critique of the latest answer, which another check has failed."""
         opinion = self._opinion(context.options.judges[0], context.trials[-1].answer, context, None)
-        return "" if opinion.passed is None else _in_words([opinion], context)
+        return "" if opinion.passed is None else _feedback_of([opinion], context)
 
     @property
     def _is_weighted(self) -> bool:
@@ -92,14 +92,14 @@ class RubricCheck(Check):
             if (part := self._ask(judge, group, draft, context, rows)) is None:
                 return Opinion(judge=name)
             parts.append(part)
-        said = self._weighed(parts) if self._is_weighted else parts[0]
+        judgement = self._weighted_judgement(parts) if self._is_weighted else parts[0]
         return Opinion(
             judge=name,
-            passed=self._reaches(said.score) and not said.failed_criteria,
-            score=min(said.score / 10, 1),
-            feedback=said.feedback,
-            failed_criteria=list(said.failed_criteria),
-            improvements=list(said.improvements),
+            passed=self._reaches(judgement.score) and not judgement.failed_criteria,
+            score=min(judgement.score / 10, 1),
+            feedback=judgement.feedback,
+            failed_criteria=list(judgement.failed_criteria),
+            improvements=list(judgement.improvements),
         )
 
     def _ask(
@@ -125,28 +125,35 @@ class RubricCheck(Check):
                 again=again,
             )
             reply = context.ask(messages, role="judge", model=judge.model)
-            if said := read_judgement(reply.answer, draft, is_scored=is_scored):
-                return said
+            if judgement := read_judgement(reply.answer, draft, is_scored=is_scored):
+                return judgement
         return None
 
-    def _weighed(self, parts: list[Judgement]) -> Judgement:
+    def _weighted_judgement(self, parts: list[Judgement]) -> Judgement:
         pairs = list(zip(self.criteria, parts, strict=True))
         weak = [
-            (one, said)
-            for one, said in pairs
-            if said.failed_criteria or said.score < max(self.threshold, one.minimum)
+            (one, judgement)
+            for one, judgement in pairs
+            if judgement.failed_criteria or judgement.score < max(self.threshold, one.minimum)
         ]
         return Judgement(
-            fmean([said.score for said in parts], [one.weight or 1 for one in self.criteria]),
-            " ".join(f"{one.text} ({said.score:g}/10): {said.feedback}" for one, said in weak),
-            tuple(
-                one.text for one, said in pairs if said.score < one.minimum or said.failed_criteria
+            fmean(
+                [judgement.score for judgement in parts], [one.weight or 1 for one in self.criteria]
             ),
-            tuple(text for _, said in weak for text in said.improvements),
+            " ".join(
+                f"{one.text} ({judgement.score:g}/10): {judgement.feedback}"
+                for one, judgement in weak
+            ),
+            tuple(
+                one.text
+                for one, judgement in pairs
+                if judgement.score < one.minimum or judgement.failed_criteria
+            ),
+            tuple(text for _, judgement in weak for text in judgement.improvements),
         )
 
 
-def _in_words(opinions: list[Opinion], context: Context) -> str:
+def _feedback_of(opinions: list[Opinion], context: Context) -> str:
     def listed(label: str, texts: Iterable[str]) -> str:
         items = "".join(f"\n- {text}" for text in dict.fromkeys(texts))
         return items and f"{label}:{items}"

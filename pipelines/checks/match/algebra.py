@@ -91,8 +91,8 @@ def are_equal(formula: str, reference: str) -> bool:
     """False if that cannot be shown within the limits."""
     arguments = {"formula": formula, "reference": reference, "path": sys.path}
     outcome = run_limited(_HARNESS, arguments, _LIMITS)
-    said = outcome.latest()
-    if "ready" not in said:
+    reported = outcome.latest()
+    if "ready" not in reported:
         cause = outcome.stopped or "could not be imported"
         raise Unavailable(f"math-verify {cause}. Install reflexq again for the workers.")
-    return said.get("equal") is True
+    return reported.get("equal") is True

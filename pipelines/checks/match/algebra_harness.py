@@ -17,7 +17,7 @@ def run(report: Callable[..., None], formula: str, reference: str, path: list[st
     report(equal=_are_equal(formula, reference))
 
 
-def rehearse() -> None:
+def warm_up() -> None:
     """Load sympy and warm the parser once for all jobs. The server starts without packages."""
     site.main()
     with suppress(ImportError):

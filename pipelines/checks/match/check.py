@@ -9,7 +9,11 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, field_validator
 
 from reflexq.pipelines.checks.answers.explanation import first_sentence, without_explanation
-from reflexq.pipelines.checks.answers.marked import has_whole_answer, last_mark, without_retracted
+from reflexq.pipelines.checks.answers.marked import (
+    has_whole_answer,
+    last_marked_answer,
+    without_retracted,
+)
 from reflexq.pipelines.checks.answers.stated import opening_sentence, stated_answer
 from reflexq.pipelines.checks.base import Check, failed, passed
 from reflexq.pipelines.checks.match.algebra import (
@@ -170,7 +174,7 @@ def _f1(reply: str, reference: str, threshold: float) -> Verdict:
 def _readings(reply: str) -> list[str]:
     """What the reply may be giving as its answer, the likeliest first."""
     # The reference may be the JSON itself.
-    whole = [mark.json, reply] if (mark := last_mark(reply)) and mark.json else [reply]
+    whole = [mark.json, reply] if (mark := last_marked_answer(reply)) and mark.json else [reply]
     if stated := stated_answer(reply):
         return [*_shortenings(stated), *whole]
     if mark:

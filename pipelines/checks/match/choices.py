@@ -3,7 +3,7 @@
 import re
 
 from reflexq.pipelines.checks.answers.explanation import has_second_thoughts
-from reflexq.pipelines.checks.answers.marked import last_mark
+from reflexq.pipelines.checks.answers.marked import last_marked_answer
 from reflexq.pipelines.checks.match.normal_form import plain, unwrapped
 
 _REFERENCE = re.compile(r"(?P<letter>[A-Z])|\(?(?P<bracketed>[A-Z])\)(?: [^()]++)?")
@@ -46,7 +46,7 @@ def without_letter(option: str) -> str | None:
 
 def chosen_letter(reply: str, prompt: str) -> str | None:
     """The letter of the one option that the reply marks as its answer, or opens or ends with."""
-    if mark := last_mark(reply):
+    if mark := last_marked_answer(reply):
         line = _bare(mark.text).partition("\n")[0]
         return _letter_beside_text(line, prompt) or _letter(line)
     text = _EXPLANATION.split(_bare(reply), maxsplit=1)[0].strip()

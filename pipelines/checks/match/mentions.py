@@ -4,7 +4,7 @@ import re
 
 from reflexq.pipelines.checks.answers.denial import is_denied
 from reflexq.pipelines.checks.answers.explanation import first_sentence
-from reflexq.pipelines.checks.answers.marked import last_mark
+from reflexq.pipelines.checks.answers.marked import last_marked_answer
 from reflexq.pipelines.checks.answers.stated import opening_sentence
 from reflexq.pipelines.checks.match.normal_form import plain, tokens
 
@@ -45,7 +45,7 @@ def denies(reply: str, reference: str) -> bool:
 
 def _letters_chosen(reply: str) -> set[str]:
     opening = opening_sentence(reply) or ""
-    mark = last_mark(reply)
+    mark = last_marked_answer(reply)
     stated = (mark and mark.text) or (opening if _OPTION.match(opening) else "")
     return _letters(first_sentence(stated)) or _letters(reply)
 

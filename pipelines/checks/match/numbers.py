@@ -8,7 +8,7 @@ from unicodedata import normalize
 
 from reflexq.pipelines.checks.answers.denial import is_denied
 from reflexq.pipelines.checks.answers.explanation import first_sentence, without_explanation
-from reflexq.pipelines.checks.answers.marked import Mark, last_mark
+from reflexq.pipelines.checks.answers.marked import MarkedAnswer, last_marked_answer
 from reflexq.pipelines.checks.answers.stated import highlighted_answer, opening_sentence
 from reflexq.pipelines.checks.match.normal_form import plain, unwrapped
 from reflexq.pipelines.checks.match.number_context import is_partial
@@ -103,22 +103,22 @@ class Number(NamedTuple):
 
 def lone_number(text: str) -> Number | None:
     """The number, if the text is that and nothing else."""
-    found = _NUMBER.fullmatch(_readable(unwrapped(text)).removesuffix(".").removeprefix("+"))
+    found = _NUMBER.fullmatch(_normalized(unwrapped(text)).removesuffix(".").removeprefix("+"))
     # As text, "4k" and "2b" are more often names than amounts.
     return _read(found) if found and found["scale"] not in ("k", "b") else None
 
 
 def final_number(reply: str) -> Number | None:
     """The number that the reply states as its answer, or else its last. None for "5 or 6"."""
-    if (mark := last_mark(reply)) and not mark.is_remark:
+    if (mark := last_marked_answer(reply)) and not mark.is_remark:
         if _is_whole_solution(mark, reply):
-            return _last(_readable(reply[mark.start :]))
+            return _last_number(_normalized(reply[mark.start :]))
         statement = _statement(mark.text)
         if _NO_ANSWER.search(statement) or _FACTORIAL.search(reply[mark.start : mark.end + 2]):
             return None
         if found := _result_side(statement):
             is_box = reply.startswith("\\", mark.start)
-            return None if is_box and not _fills_box(found[0]) else _first(found)
+            return None if is_box and not _fills_box(found[0]) else _first_number(found)
         if not _introduces_working(mark):
             return _in_words(statement)
         reply = reply[mark.end :].strip()
@@ -126,8 +126,8 @@ def final_number(reply: str) -> Number | None:
         return None
     for find in (_opening_amount, highlighted_answer):
         if found := _result_side(_statement(find(reply) or "")):
-            return _first(found)
-    return _last(_readable(reply)) or _in_words(reply)
+            return _first_number(found)
+    return _last_number(_normalized(reply)) or _in_words(reply)
 
 
 def _in_words(text: str) -> Number | None:
@@ -135,7 +135,7 @@ def _in_words(text: str) -> Number | None:
     return None if value is None else Number(Fraction(value), "", str(value))
 
 
-def _is_whole_solution(mark: Mark, reply: str) -> bool:
+def _is_whole_solution(mark: MarkedAnswer, reply: str) -> bool:
     """True for "Answer: She has 9 left. So she earns $18.", where the label heads the working."""
     opening = first_sentence(mark.text)
     step = _FURTHER_STEP.search(mark.text, len(opening) - 1)
@@ -147,10 +147,10 @@ def _is_whole_solution(mark: Mark, reply: str) -> bool:
 def _statement(stated: str) -> str:
     stated = re.sub(r"\A(?i:yes|no), ", "", stated)
     sentence = first_sentence(re.sub(r"\b(Mrs?|Ms|Dr)\.", r"\1", stated))
-    return _readable(without_explanation(sentence))
+    return _normalized(without_explanation(sentence))
 
 
-def _introduces_working(mark: Mark) -> bool:
+def _introduces_working(mark: MarkedAnswer) -> bool:
     """True for "The answer is as follows:", and false for "Answer: Tuesday"."""
     return not mark.encloses and (mark.text.endswith(":") or len(mark.text.split()) > 3)
 
@@ -160,12 +160,12 @@ def _fills_box(number: re.Match[str]) -> bool:
     return not is_signed and bool(_BOXED_UNIT.fullmatch(number.string, number.end()))
 
 
-def _first(found: list[re.Match[str]]) -> Number | None:
+def _first_number(found: list[re.Match[str]]) -> Number | None:
     return None if is_partial(found[0]) or _are_alternatives(found[:2]) else _read(found[0])
 
 
-def _last(reply: str) -> Number | None:
-    found = _asserted(text := _without_afterthoughts(reply))
+def _last_number(reply: str) -> Number | None:
+    found = _undenied_numbers(text := _without_afterthoughts(reply))
     if not found or is_partial(last := found[-1]) or _are_alternatives(found[-2:]):
         return None
     sentence = max(text.rfind(end, 0, last.start()) for end in (". ", "\n")) + 1
@@ -175,7 +175,7 @@ def _last(reply: str) -> Number | None:
 
 def _result_side(statement: str) -> list[re.Match[str]]:
     """The numbers after the last "=", unless the result comes first, as in 51 = 17 × 3."""
-    sides, found = re.split(r"(?<![!<>])=", statement), _asserted(statement)
+    sides, found = re.split(r"(?<![!<>])=", statement), _undenied_numbers(statement)
     last = [number for number in found if number.start() >= len(statement) - len(sides[-1])]
     is_reversed = _NUMBER.fullmatch(sides[0].strip("*$ ")) and _is_unfinished(last)
     return found if is_reversed else last
@@ -184,7 +184,7 @@ def _result_side(statement: str) -> list[re.Match[str]]:
 def _opening_amount(reply: str) -> str | None:
     """The reply's opening, if that is a number with at most its unit."""
     opening = without_explanation(opening_sentence(reply) or "")
-    text = _readable(opening).lstrip("*`").removeprefix("\\(").removesuffix("\\)")
+    text = _normalized(opening).lstrip("*`").removeprefix("\\(").removesuffix("\\)")
     found = _NUMBER.match(text)
     return opening if found and _UNIT.fullmatch(text, found.end()) else None
 
@@ -199,11 +199,11 @@ def _without_afterthoughts(reply: str) -> str:
     return body[: found.start(found.lastgroup or 0)] if found else body
 
 
-def _asserted(text: str) -> list[re.Match[str]]:
+def _undenied_numbers(text: str) -> list[re.Match[str]]:
     return [found for found in _NUMBER.finditer(text) if not is_denied(found)]
 
 
-def _readable(text: str) -> str:
+def _normalized(text: str) -> str:
     text = _SUPERSCRIPT.sub(lambda raised: "^" + normalize("NFKC", raised[0]), text)
     text = _WORDED_SIGN.sub("-", re.sub("  +", " ", plain(text)))
     return _LATEX_FRACTION.sub(r"\1/\2", text)

@@ -35,9 +35,9 @@ def extract_code(reply: str, prompt: str = "", setup: str = "", tests: str = "")
     ordered = sorted(found, key=lambda block: block.role is not BlockRole.QUOTED)
     texts = [dedent(block.text) for block in ordered]
     if signature and (body := _body(found, signature)):
-        code = _joined([*_suppliers(texts, needed_names(body)), body])
-    elif suppliers := _suppliers(texts, tested - given):
-        code = _joined(suppliers)
+        code = _joined([*_blocks_defining(texts, needed_names(body)), body])
+    elif defining := _blocks_defining(texts, tested - given):
+        code = _joined(defining)
     else:
         code = _joined(_script(found))
     return _with_prompt_code(code, context, tested)
@@ -60,14 +60,14 @@ def _trimmed(text: str) -> str:
 
 def _body(found: list[Fence], signature: Signature) -> str | None:
     """The prompt's function, if the reply gives only its body."""
-    if any(_claim(dedent(block.text), signature.name) >= _ASSIGNS for block in found):
+    if any(_definition_rank(dedent(block.text), signature.name) >= _ASSIGNS for block in found):
         return None
     bodies = filter(signature.is_completed_by, likeliest_first(found))
     return next(map(signature.completed, bodies), None)
 
 
-def _claim(text: str, name: str) -> int:
-    """How surely the block is the one that gives `name`: a usage example may import it."""
+def _definition_rank(text: str, name: str) -> int:
+    """How surely the block is the one that defines `name`: a usage example may import it."""
     tree = parse(text)
     if tree and any(is_stub(node) and getattr(node, "name", "") == name for node in tree.body):
         return _IMPORTS
@@ -79,14 +79,14 @@ def _claim(text: str, name: str) -> int:
     return _IMPORTS if re.search(rf"\bimport\b.*\b{name}\b", text) else _ASSIGNS
 
 
-def _suppliers(texts: list[str], names: set[str]) -> list[str]:
+def _blocks_defining(texts: list[str], names: set[str]) -> list[str]:
     """The last block to give each name, and the blocks that those need, in order."""
     chosen: set[int] = set()
     unresolved, seen = sorted(names), set(names)
     for name in unresolved:
-        claims = [(_claim(text, name), n) for n, text in enumerate(texts) if name in text]
-        claim, position = max(claims, default=(0, 0))
-        if claim:
+        ranks = [(_definition_rank(text, name), n) for n, text in enumerate(texts) if name in text]
+        rank, position = max(ranks, default=(0, 0))
+        if rank:
             chosen.add(position)
             more = needed_names(texts[position]) - seen
             unresolved += sorted(more)
@@ -100,7 +100,7 @@ def _script(found: list[Fence]) -> list[str]:
     ranked = [dedent(text) for text in likeliest_first(found)]
     main = next((text for text in ranked if not _only_imports(text)), ranked[0])
     position = texts.index(main)
-    script = [*_suppliers(texts[:position], needed_names(main)), main]
+    script = [*_blocks_defining(texts[:position], needed_names(main)), main]
     for text in texts[position + 1 :]:
         if compiled(text) and needed_names(text) & defined_names("\n".join(script)):
             script.append(text)

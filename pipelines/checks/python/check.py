@@ -71,21 +71,21 @@ class PythonCheck(Check):
 
 
 def _verdict(outcome: Outcome, test_count: int) -> Verdict:
-    said = outcome.latest()
-    if "setup" not in said or said["setup"]:
-        fault = said.get("setup") or f"it {outcome.stopped or 'exited'}."
+    reported = outcome.latest()
+    if "setup" not in reported or reported["setup"]:
+        fault = reported.get("setup") or f"it {outcome.stopped or 'exited'}."
         raise TaskFault(f"The python check's setup failed: {fault}")
-    code = said.get("code")
-    if "code" in said and code is None:
+    code = reported.get("code")
+    if "code" in reported and code is None:
         return failed("The answer holds no Python code. Give the code in a ```python block.")
-    if said.get("answer"):
-        return failed(said["answer"], code)
+    if reported.get("answer"):
+        return failed(reported["answer"], code)
 
     results = [report["test"] for report in outcome.reports if "test" in report]
     failures = [result for result in results if result]
     if outcome.stopped:
-        failures.insert(0, f"The code {outcome.stopped}.\n{said.get('position', '')}".strip())
-    elif "answer" not in said or len(results) < test_count:
+        failures.insert(0, f"The code {outcome.stopped}.\n{reported.get('position', '')}".strip())
+    elif "answer" not in reported or len(results) < test_count:
         failures.insert(0, LEFT_EARLY)
     if not failures:
         return passed(code, weak=None if test_count else "no_tests")

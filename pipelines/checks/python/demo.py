@@ -11,7 +11,8 @@ _NO_DEMO = _DEFINITION | ast.Import | ast.ImportFrom | ast.Raise
 def with_demos_guarded(code: str, setup: str, tests: str) -> ast.Module | None:
     """The code, with errors ignored in the statements that only try out what the tests test.
 
-    They still run, since a call such as `fill_table()` looks no different. None if there are none.
+    Those still run, since a needed call such as `fill_table()` looks the same. Returns None if the
+    code has no such statements.
     """
     if not (tree := parse(code)):
         return None

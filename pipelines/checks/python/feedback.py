@@ -33,12 +33,12 @@ class Explainer:
         ]
         if isinstance(error, SyntaxError) and error.filename == ANSWER and error.lineno:
             places.append((ANSWER, error.lineno))
-        return self._scrubbed("\n".join([self._cause(error), *self._whereabouts(places)]))
+        return self._scrubbed("\n".join([self._cause(error), *self._innermost_lines(places)]))
 
     def position(self, frame: FrameType | None) -> str:
         """Where the code is, for when it is about to be stopped."""
         places = [(one.f_code.co_filename, line) for one, line in walk_stack(frame)]
-        return "\n".join(self._whereabouts(reversed(places)))
+        return "\n".join(self._innermost_lines(reversed(places)))
 
     def line(self, file: str, number: int) -> str:
         lines = self.sources[file].split("\n")
@@ -54,15 +54,15 @@ class Explainer:
             return f"{cause}\nThere is no standard input to read."
         return f"{cause}\n{_REFUSED}" if _was_refused(error) else cause
 
-    def _whereabouts(self, places: Iterable[tuple[str, int]]) -> list[str]:
+    def _innermost_lines(self, places: Iterable[tuple[str, int]]) -> list[str]:
         """The innermost line of the answer, and of the tests."""
-        said = {}
+        lines = {}
         for file, number in places:
             if file == ANSWER:
-                said["answer"] = f"At line {number} of the answer: {self.line(file, number)}"
+                lines["answer"] = f"At line {number} of the answer: {self.line(file, number)}"
             elif file != SETUP and file in self.sources:
-                said["test"] = f"In the test: {self.line(file, number)}"
-        return [said[part] for part in sorted(said)]
+                lines["test"] = f"In the test: {self.line(file, number)}"
+        return [lines[part] for part in sorted(lines)]
 
     def _scrubbed(self, text: str) -> str:
         """Without this machine's paths and addresses, which would end up in lessons."""

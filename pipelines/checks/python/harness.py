@@ -26,7 +26,7 @@ from reflexq.pipelines.checks.python.uncalled_tests import collected_classes, co
 _EXIT_WITH_RESULT = re.compile(r"(?:exit|SystemExit)\([\w.]+\(.*\)\)\s*\Z")
 _SPARE_BYTES = 4 << 20
 # Python specialises a function's bytecode once it has run a few times.
-_REHEARSALS = 10
+_WARM_UP_RUNS = 10
 
 
 def run(
@@ -54,12 +54,12 @@ def run(
         report(test=program.attempt(step))
 
 
-def rehearse() -> None:
+def warm_up() -> None:
     """Compile the patterns and warm the code that every check would otherwise pay for."""
     prompt = 'def twice(n):\n    """Double it."""\n'
     replies = (f"Here it is.\n```python\n{prompt}    return 2 * n\n```", "    return 2 / 0")
     tests = ["assert twice(1) == 2", "assert twice(len([1])) == [3]"]
-    for reply in replies * _REHEARSALS:
+    for reply in replies * _WARM_UP_RUNS:
         run(lambda **_: None, reply, prompt, "", tests, 0)
 
 
@@ -140,7 +140,7 @@ class _Program:
 
 
 def _names_bound(nodes: Iterable[ast.AST]) -> Iterator[str]:
-    """Of the functions and imports at any depth. No expression holds one, so those are skipped."""
+    """The names of the functions and imports at any depth. Expressions can hold neither."""
     for node in nodes:
         if isinstance(node, ast.Import | ast.ImportFrom):
             yield from defined_names(ast.unparse(node))
@@ -151,7 +151,7 @@ def _names_bound(nodes: Iterable[ast.AST]) -> Iterator[str]:
 
 
 def _is_normal_end(leaving: SystemExit, code: str) -> bool:
-    """Whether it came from a last line such as `sys.exit(main())`, once `main` had returned."""
+    """Whether the exit came from a last line such as `sys.exit(main())`, after `main` ended."""
     frames = walk_tb(leaving.__traceback__)
     lines = [line for frame, line in frames if frame.f_code.co_filename == ANSWER]
     on_last_line = lines == [code.count("\n") + 1]
@@ -159,7 +159,7 @@ def _is_normal_end(leaving: SystemExit, code: str) -> bool:
 
 
 def _disarm_unittest_main() -> None:
-    """It would print its failures and exit. `_run_class` raises them instead."""
+    """`unittest.main` would print failures and exit. `_run_class` raises them instead."""
     import unittest
 
     vars(unittest)["main"] = lambda *_, **__: None

@@ -21,7 +21,7 @@ Tables = dict[str, list[str]]
 
 
 class Hints:
-    """Nothing here reads the reference query, and no hint quotes `secret`, which is its rows."""
+    """Nothing here reads the reference query, and no hint quotes its rows, `secret`."""
 
     def __init__(self, database: Database, query: str, secret: list[Row]) -> None:
         self._database = database
@@ -35,14 +35,12 @@ class Hints:
         hints = [f"SQLite error: {shorten(str(error), 200)}."]
         if missing := _MISSING.fullmatch(str(error)):
             explain = self._missing_table if missing[1] == "table" else self._missing_column
-            hints += _while_there_is_time(explain(missing[2]))
+            hints += _until_timeout(explain(missing[2]))
         return " ".join(hints)
 
     def for_wrong_rows(self) -> list[str]:
         literals = (hint for one in self._comparisons for hint in self._unmatched(one))
-        return _while_there_is_time(
-            chain(literals, self._other_table() if self._comparisons else ())
-        )
+        return _until_timeout(chain(literals, self._other_table() if self._comparisons else ()))
 
     @cached_property
     def _tables(self) -> Tables:
@@ -58,9 +56,9 @@ class Hints:
 
     def _missing_column(self, name: str) -> Iterator[str]:
         for comparison in self._comparisons:
-            if comparison.column == name and (home := self._column_holding(comparison.literal)):
-                yield f"Use the column {home}, which holds '{shorten(comparison.literal, 60)}'."
-                yield from self._unmatched(comparison._replace(column=home))
+            if comparison.column == name and (holder := self._column_holding(comparison.literal)):
+                yield f"Use the column {holder}, which holds '{shorten(comparison.literal, 60)}'."
+                yield from self._unmatched(comparison._replace(column=holder))
                 return
         if other := list(self._other_table()):
             yield from other
@@ -85,8 +83,8 @@ class Hints:
             yield _did_you_mean(shown)
         elif 0 < len(stored) == len(self._quotable(stored[:_FEW_VALUES])):
             yield f"It holds only {', '.join(self._quotable(stored))}."
-        elif home := self._column_holding(literal):
-            yield f"It is in the column {home}."
+        elif holder := self._column_holding(literal):
+            yield f"It is in the column {holder}."
 
     def _other_table(self) -> Iterator[str]:
         """A query of one table may have picked the wrong one of two that fit it."""
@@ -119,7 +117,7 @@ class Hints:
         return [f"'{shorten(text, 60)}'" for text in values if text.casefold() not in self._hidden]
 
 
-def _while_there_is_time(hints: Iterable[str]) -> list[str]:
+def _until_timeout(hints: Iterable[str]) -> list[str]:
     found: dict[str, None] = {}
     with suppress(sqlite3.Error, TimeoutError):
         for hint in filter(None, hints):

@@ -4,7 +4,7 @@ from contextlib import closing
 from decimal import Decimal
 from typing import Any
 
-from reflexq.pipelines.checks.sql.rows import NO_QUERY, Tried, as_table, difference
+from reflexq.pipelines.checks.sql.rows import NO_QUERY, QueryResult, as_table, difference
 from reflexq.pipelines.checks.sql.sqlite import MAX_ROWS, Row
 from reflexq.pipelines.checks.sql.text import extract_query, is_ordered
 from reflexq.pipelines.components.remote import secret
@@ -23,7 +23,7 @@ class _QueryFailed(Exception):
 
 def try_on_postgres(
     name: str, variable: str, reply: str, reference: str | None, timeout: float
-) -> Tried:
+) -> QueryResult:
     with closing(_connect(name, variable)) as connection:
         try:
             wanted = _fetch(name, connection, reference, timeout)[1] if reference else []
@@ -32,14 +32,14 @@ def try_on_postgres(
         if len(wanted) > MAX_ROWS:
             raise TaskFault(f"sql check: the reference query returns over {MAX_ROWS:,} rows.")
         if (query := extract_query(reply)) is None:
-            return Tried(None, NO_QUERY)
+            return QueryResult(None, NO_QUERY)
         try:
             columns, got = _fetch(name, connection, query, timeout)
         except _QueryFailed as error:
-            return Tried(query, str(error))
+            return QueryResult(query, str(error))
     if reference:
-        return Tried(query, difference(got, wanted, is_ordered(reference)))
-    return Tried(query, None, as_table(columns, got))
+        return QueryResult(query, difference(got, wanted, is_ordered(reference)))
+    return QueryResult(query, None, as_table(columns, got))
 
 
 def _connect(name: str, variable: str) -> Any:

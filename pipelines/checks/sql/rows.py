@@ -11,12 +11,12 @@ SHOWN_ROWS = 20
 NO_QUERY = "The answer holds no SQL query. Give one SELECT statement in a ```sql block."
 
 
-class Tried(NamedTuple):
+class QueryResult(NamedTuple):
     query: str | None
     feedback: str | None
-    """What is wrong with it, if anything is."""
+    """What is wrong with the query, if anything is."""
     table: str = ""
-    """Its rows, where there is no reference."""
+    """The query's rows, if there is no reference."""
 
 
 def as_table(columns: Sequence[str], rows: list[Row]) -> str:

@@ -11,7 +11,7 @@ from pydantic import field_validator, model_validator
 
 from reflexq.pipelines.checks.base import Seconds
 from reflexq.pipelines.checks.sql.postgres import try_on_postgres
-from reflexq.pipelines.checks.sql.rows import Tried
+from reflexq.pipelines.checks.sql.rows import QueryResult
 from reflexq.pipelines.checks.sql.sqlite import BadReference, Database
 from reflexq.pipelines.components.attachments import MAX_BYTES, Attachment
 from reflexq.pipelines.components.registry import Component, Registry
@@ -27,7 +27,7 @@ _SORTING_DISK_MB = 1024
 class Connection(NamedTuple):
     sqlite: str | None
     postgres_env: str | None
-    """The variable that holds its URL."""
+    """The environment variable that holds the database's URL."""
     max_concurrent: int
 
 
@@ -63,7 +63,7 @@ class SqlSource(Component):
     def attachments(self) -> list[Attachment]:
         return [Attachment(self.database, _snapshot)] if self.database else []
 
-    def try_query(self, reply: str, reference: str | None, context: Context) -> Tried:
+    def try_query(self, reply: str, reference: str | None, context: Context) -> QueryResult:
         if self.connection is None:
             path = context.host.locate(str(self.database))
             return _try_on_sqlite(path, reply, reference, self.timeout)
@@ -82,18 +82,20 @@ class SqlSource(Component):
             release()
 
 
-def _try_on_sqlite(path: str, reply: str, reference: str | None, timeout: float) -> Tried:
+def _try_on_sqlite(path: str, reply: str, reference: str | None, timeout: float) -> QueryResult:
     arguments = {"reply": reply, "path": path, "reference": reference, "timeout": timeout}
     # Each query has its own deadline. This limit is for one that cannot be interrupted.
     limits = Limits(cpu_seconds=2 * timeout + 3, disk_mb=_SORTING_DISK_MB)
     outcome = run_limited(_HARNESS, arguments, limits)
-    said, ending = outcome.latest(), outcome.stopped or "could not be run"
-    if "locked" in said:
+    reported, ending = outcome.latest(), outcome.stopped or "could not be run"
+    if "locked" in reported:
         raise Unavailable(f'The database "{path}" is locked by a writer.')
-    if "reference_ran" not in said:
-        raise TaskFault(f"sql check: {said.get('fault', f'the reference query {ending}.')}")
-    return Tried(
-        said.get("query"), said.get("feedback", f"The query {ending}."), said.get("table", "")
+    if "reference_ran" not in reported:
+        raise TaskFault(f"sql check: {reported.get('fault', f'the reference query {ending}.')}")
+    return QueryResult(
+        reported.get("query"),
+        reported.get("feedback", f"The query {ending}."),
+        reported.get("table", ""),
     )
 
 
@@ -107,7 +109,7 @@ def _snapshot(path: Path) -> dict[str, bytes] | None:
     ):
         source.backup(copy)
         image = copy.serialize()
-    # These two bytes of the header say that it has no such log, so that it can be opened read-only.
+    # These two bytes of the header turn the write-ahead log off, so the copy opens read-only.
     return {"": image[:18] + b"\1\1" + image[20:]}
 
 

@@ -8,7 +8,7 @@ Row = tuple[object, ...]
 
 MAX_ROWS = 100_000
 
-_STEPS_BETWEEN_LOOKS = 10_000
+_STEPS_BETWEEN_DEADLINE_CHECKS = 10_000
 _LOCK_WAIT_SECONDS = 2
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_RECURSIVE}
 _UNSAFE_FUNCTIONS = {"load_extension", "fts3_tokenizer"}
@@ -38,7 +38,7 @@ class Database:
             raise BadReference(f'"{path}" cannot be read as a SQLite database: {error}.') from None
         self._connection.text_factory = lambda text: text.decode(errors="replace")
         self._connection.set_authorizer(self._authorize)
-        self._connection.set_progress_handler(self._is_late, _STEPS_BETWEEN_LOOKS)
+        self._connection.set_progress_handler(self._is_late, _STEPS_BETWEEN_DEADLINE_CHECKS)
 
     def close(self) -> None:
         self._connection.close()

@@ -67,7 +67,7 @@ def test_a_reply_with_no_action_is_the_answer(reply):
     )
 )
 def test_any_reply_is_one_call_or_an_answer(pieces):
-    assert len(PROTOCOL.read(Reply(text="".join(pieces)), is_eager=True).calls) <= 1
+    assert len(PROTOCOL.read(Reply(text="".join(pieces)), accepts_bare_code=True).calls) <= 1
 
 
 def test_each_observation_goes_on_the_scratchpad_and_into_the_trial():
