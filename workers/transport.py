@@ -3,7 +3,7 @@
 Only public methods are overridden. tests/workers/test_broker.py covers each one.
 """
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ from celery.app import amqp
 from kombu.connection import Connection
 from kombu.transport import TRANSPORT_ALIASES
 from kombu.transport import redis as kombu_redis
-from redis import OutOfMemoryError
+from redis import OutOfMemoryError, Redis
 from redis.client import PubSub
 
 from reflexq.workers.ledger.connection import reconnecting
@@ -39,6 +39,7 @@ class _ControlSubscription(PubSub):
 class _Channel(kombu_redis.Channel):
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)  # type: ignore[no-untyped-call]
+        self._publisher = Redis(connection_pool=self.pool)
         # Publishing would otherwise keep its connection to a Redis that has become a replica.
         self.pool.set_retry(reconnecting(retries=1, wait=0))
 
@@ -46,6 +47,10 @@ class _Channel(kombu_redis.Channel):
         """A full Redis refuses to store a binding. Steps go straight to queues, and use none."""
         with suppress(OutOfMemoryError):
             super().queue_bind(*arguments, **keywords)  # type: ignore[no-untyped-call]
+
+    def conn_or_acquire(self, client: Redis | None = None) -> nullcontext[Redis]:
+        """kombu would build a client for each message."""
+        return nullcontext(client or self._publisher)
 
     @cached_property
     def subclient(self) -> PubSub:

@@ -37,15 +37,19 @@ def run_worker(roles: Sequence[Role], slots: int | None) -> None:
     """Serve these roles' queues until SIGTERM, then finish the steps in hand."""
     # Idle threads of torch would spin, on cores that the steps need.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    if sys.platform == "linux":
+        # Threads wake at each reply from Redis. Under this policy they preempt no running thread.
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     files = raise_file_limit()
     load_plugins(settings.plugins)
     Index.waits_for_restore = False
     _await_redis()
-    # Now, so that the first calls need not wait for the SDK to load.
-    import_module("reflexq.pipelines.models.sdk")
     # A step's objects outlive a model call, so by default the collector walks them again and again.
-    gc.freeze()
     gc.set_threshold(20_000, 20, 20)
+    if set(roles) != {"evaluator"}:  # Most checks call no model.
+        import_module("reflexq.pipelines.models.sdk")  # Or the first calls would wait for it.
+    gc.freeze()
     keeper = Keeper(roles)
     worker_ready.connect(lambda **_: keeper.start(), weak=False)
     jobs = [job for role in roles for job in JOBS[role]]

@@ -116,7 +116,7 @@ class ChatServer:
 
     def start(self) -> None:
         """Serve in the background until `stop`."""
-        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        self._runner = asyncio.Runner(loop_factory=self._server.config.get_loop_factory())
         self._loop = self._runner.get_loop()
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()

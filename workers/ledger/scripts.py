@@ -4,6 +4,7 @@ Redis has no `require`, so shared functions are pasted in: prelude.lua before ev
 file that a line `--include PATH` names, by its path within workers/.
 """
 
+import hashlib
 import re
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from redis import Redis
+from redis.exceptions import NoScriptError
 
 _WORKERS = Path(__file__).parent.parent
 _INCLUDE = re.compile(r"^--include (\S+)$", re.MULTILINE)
@@ -23,7 +25,10 @@ class Scripts:
         self._folder = Path(module_file).parent
 
     def run(self, redis: Redis, name: str, *args: str | int) -> Any:
-        return redis.register_script(source_of(self._folder, name))(args=args)
+        try:
+            return redis.evalsha(_digest(self._folder, name), 0, *args)
+        except NoScriptError:
+            return redis.eval(source_of(self._folder, name).decode(), 0, *args)
 
 
 def flattened(fields: Mapping[str, str | int]) -> list[str | int]:
@@ -32,6 +37,10 @@ def flattened(fields: Mapping[str, str | int]) -> list[str | int]:
 
 
 @cache
+def _digest(folder: Path, name: str) -> str:
+    return hashlib.sha1(source_of(folder, name), usedforsecurity=False).hexdigest()
+
+
 def source_of(folder: Path, name: str) -> bytes:
     paths = [_WORKERS / "ledger/prelude.lua", *_with_includes(folder / f"{name}.lua")]
     return b"".join(path.read_bytes() for path in dict.fromkeys(paths))
