@@ -1,6 +1,9 @@
+import gc
 import os
+import re
 import secrets
 import signal
+import sys
 from contextlib import closing
 
 import pytest
@@ -12,6 +15,9 @@ from reflexq.stack.redis_binary import fetch_redis
 from reflexq.workers.queues import ROLES
 from reflexq.workers.settings.environment import load_settings
 from tests.support import CACHE, ROOT
+
+_QUICK = "not server and not slow"
+_SLOW_FILE = re.compile(r"^pytestmark = .*\bmark\.slow\b", re.MULTILINE)
 
 settings.register_profile(
     "seeded",
@@ -26,12 +32,27 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
+# Without cached bytecode, each of the hundreds of processes that tests start compiles the package.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+# By default, the collector would walk the objects of every imported library again and again.
+gc.set_threshold(50_000, 20, 100)
+
+
+def pytest_ignore_collect(collection_path, config):
+    """Merely importing the slow files loads torch, which takes longer than most tests do."""
+    if config.option.markexpr == _QUICK and collection_path.suffix == ".py":
+        return bool(_SLOW_FILE.search(collection_path.read_text("utf-8"))) or None
+    return None
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         if "redis_on_path" in item.fixturenames:
             item.add_marker(pytest.mark.server)
+    # The tests that ask for more time go first, so that none runs on alone at the end.
+    items.sort(key=lambda item: item.get_closest_marker("timeout") is None)
 
 
 @pytest.fixture(scope="session", autouse=True)

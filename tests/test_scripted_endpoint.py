@@ -1,8 +1,10 @@
+import json
 import socket
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
@@ -93,14 +95,13 @@ def test_three_hundred_requests_can_be_in_flight_at_once():
         everyone.wait()
         return "ok"
 
-    with (
-        ScriptedEndpoint(script) as endpoint,
-        httpx.Client(limits=httpx.Limits(), timeout=60) as client,
-        ThreadPoolExecutor(300) as pool,
-    ):
-        url = f"{endpoint.url}/chat/completions"
-        responses = pool.map(lambda _: client.post(url, json={"messages": HELLO}), range(300))
-        assert [response.status_code for response in responses] == [200] * 300
+    def status(_):
+        with closing(HTTPConnection(urlsplit(endpoint.url).netloc, timeout=60)) as connection:
+            connection.request("POST", "/v1/chat/completions", json.dumps({"messages": HELLO}))
+            return connection.getresponse().status
+
+    with ScriptedEndpoint(script) as endpoint, ThreadPoolExecutor(300) as pool:
+        assert list(pool.map(status, range(300))) == [200] * 300
     assert endpoint.peak_in_flight == 300
 
 

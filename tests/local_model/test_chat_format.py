@@ -8,7 +8,7 @@ from tokenizers import Tokenizer
 from reflexq.local_model.chat_format import ChatFormat
 from reflexq.pipelines.errors import InputError
 
-pytestmark = pytest.mark.real_model
+pytestmark = [pytest.mark.real_model, pytest.mark.slow]
 
 
 def user(text):

@@ -9,6 +9,8 @@ from reflexq.local_model.convert import ARCHITECTURES
 from reflexq.local_model.forward import BatchedModel
 from reflexq.local_model.kv_cache import PrefixCache
 
+pytestmark = pytest.mark.slow
+
 
 def tiny(architecture):
     config = AutoConfig.for_model(

@@ -3,6 +3,8 @@ import torch
 
 from reflexq.local_model.linear import Linear, quantize
 
+pytestmark = pytest.mark.slow
+
 
 def drawn(*shape):
     return torch.randn(*shape, generator=torch.Generator().manual_seed(sum(shape)))

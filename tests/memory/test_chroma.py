@@ -99,6 +99,7 @@ def test_an_embedding_function_that_a_collection_names_is_never_built(chroma, te
     assert built == []
 
 
+@pytest.mark.slow
 def test_a_variable_that_chromadb_refuses_is_named(silent, tmp_path):
     (tmp_path / ".env").write_text("MIGRATIONS=true")
     program = f"from {Chroma.__module__} import Chroma; Chroma({url_of(silent)!r}).heartbeat()"

@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 from huggingface_hub import constants
 from sentence_transformers import SentenceTransformer
 
@@ -14,6 +15,8 @@ from reflexq.memory.index.embedder import (
     fetch_embedder,
 )
 from reflexq.memory.index.quantized import quantized_copy_of
+
+pytestmark = pytest.mark.slow
 
 TEXTS = ["Charge the card twelve dollars.", "哪条河最长？", "SELECT name FROM city", "word " * 500]
 

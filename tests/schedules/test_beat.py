@@ -7,6 +7,8 @@ import subprocess
 import sys
 from contextlib import ExitStack, closing
 
+import pytest
+
 from reflexq import Client
 from reflexq.backend import Backend
 from reflexq.testing import ScriptedEndpoint
@@ -71,6 +73,7 @@ def test_each_row_is_answered_once_through_two_beats_a_kill_and_a_redis_restart(
     eventually(lambda: not any(map(is_alive, pids)))
 
 
+@pytest.mark.slow
 def test_beat_keeps_sending_when_its_clock_is_set_back():
     script = """
 import datetime, time

@@ -1,6 +1,7 @@
 """Slot arithmetic and the policies, with no Redis."""
 
 from datetime import datetime
+from functools import cache
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -28,6 +29,12 @@ def midnight(zone, day):
 def slots_between(timing, start, end):
     while (start := timing.after(start)) <= end:
         yield start
+
+
+@cache
+def slots_around(cron, change):
+    timing, start = Timing(cron=cron, timezone=change[0]), midnight(*change)
+    return list(slots_between(timing, start - 8 * 86_400, start + 8 * 86_400))
 
 
 class Walk:
@@ -72,7 +79,7 @@ def test_when_clocks_change_a_time_of_day_fires_once_and_a_wildcard_keeps_pace(c
 @given(st.sampled_from(CRONS), st.sampled_from(CHANGES), st.integers(-7200, 18_000))
 def test_the_slots_are_the_same_from_wherever_they_are_sought(cron, change, offset):
     timing, start = Timing(cron=cron, timezone=change[0]), midnight(*change)
-    every = list(slots_between(timing, start - 8 * 86_400, start + 8 * 86_400))
+    every = slots_around(cron, change)
     moment = start + offset
     assert timing.after(moment) == min(slot for slot in every if slot > moment)
     assert timing.latest(every[0], moment) == max(slot for slot in every if slot <= moment)

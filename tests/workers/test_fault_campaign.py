@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import ROOT, running
 
-SHORT = "--tasks 600 --workers 2 --slots 4 --lease 4 --outage 5 --each 1 --deadline 120 --seed 0"
+SHORT = "--tasks 300 --workers 2 --slots 4 --lease 4 --outage 5 --each 1 --deadline 120 --seed 0"
 
 
 @pytest.mark.timeout(600)

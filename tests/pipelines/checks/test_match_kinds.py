@@ -237,6 +237,7 @@ def test_a_number_and_its_text_get_the_same_verdict(number, form):
     assert not passes(2 * abs(number) + 1, form.format(number))
 
 
+@pytest.mark.slow
 def test_an_endless_sum_fails_and_frees_its_thread():
     replies = ["\\boxed{9^{9^{9^9}}}", "\\boxed{\\sqrt{8}}"]
     with ThreadPoolExecutor(2) as pool:
@@ -248,6 +249,7 @@ def test_a_reply_is_never_run_as_code(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_plain_answers_start_no_process_and_load_no_algebra():
     code = (
         "import sys, psutil; from tests.pipelines.checks.judging import judge\n"

@@ -161,11 +161,13 @@ def test_a_prompt_with_a_lone_surrogate_is_sent():
         assert Endpoint(server.url).complete(request, 5).text == "ok"
 
 
+@pytest.mark.slow
 def test_a_client_and_the_scripted_endpoint_do_not_import_the_sdk():
     imports = "import sys, reflexq.cli, reflexq.client, reflexq.testing"
     subprocess.run([sys.executable, "-c", f"{imports}; exit('openai' in sys.modules)"], check=True)
 
 
+@pytest.mark.slow
 def test_no_call_can_meet_httpx_half_imported_by_another_thread():
     imports = "import sys, reflexq.pipelines.models.sdk"
     subprocess.run([sys.executable, "-c", f"{imports}; sys.modules['httpx'].Response"], check=True)
