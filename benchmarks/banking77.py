@@ -181,9 +181,11 @@ def main() -> None:
             print_without_a_chat_model(
                 data, embedder, [data.scored[int(r.id) - 1] for r in results]
             )
-        if "nothing" in given.part:
-            if results := runs.results("nothing", data.unlabelled(), memory="own"):
-                rate("No memory", [one.hidden_passed for one in results])
+        unaided = "nothing" in given.part and runs.results(
+            "nothing", data.unlabelled(), memory="own"
+        )
+        if unaided:
+            rate("No memory", [one.hidden_passed for one in unaided])
         if "escalating" in given.part:
             models = {"model": given.small_model, "escalate_to": given.model}
             if results := runs.results("escalating", data.unlabelled(), **models):

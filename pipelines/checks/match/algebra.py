@@ -13,7 +13,8 @@ from reflexq.pipelines.checks.answers.explanation import first_sentence, without
 from reflexq.pipelines.checks.answers.stated import stated_answer
 from reflexq.pipelines.checks.match.normal_form import plain
 from reflexq.pipelines.errors import Unavailable
-from reflexq.pipelines.sandbox import Limits, run_limited
+from reflexq.pipelines.sandbox.limits import Limits
+from reflexq.pipelines.sandbox.runner import run_limited
 
 _HARNESS = "reflexq.pipelines.checks.match.algebra_harness:run"
 _LIMITS = Limits(cpu_seconds=3)
@@ -90,8 +91,8 @@ def are_equal(formula: str, reference: str) -> bool:
     """False if that cannot be shown within the limits."""
     arguments = {"formula": formula, "reference": reference, "path": sys.path}
     outcome = run_limited(_HARNESS, arguments, _LIMITS)
-    said = outcome.latest()
-    if "ready" not in said:
+    reported = outcome.latest()
+    if "ready" not in reported:
         cause = outcome.stopped or "could not be imported"
         raise Unavailable(f"math-verify {cause}. Install reflexq again for the workers.")
-    return said.get("equal") is True
+    return reported.get("equal") is True

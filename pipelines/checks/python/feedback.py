@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable
+from traceback import walk_stack, walk_tb
 from types import FrameType
 
 from reflexq.pipelines.checks.python.asserts import Failure
@@ -27,18 +28,17 @@ class Explainer:
     def error(self, error: BaseException) -> str:
         if isinstance(error, AssertionError) and error.args and type(error.args[0]) is Failure:
             return self._scrubbed(str(error.args[0]))
-        places = list(_places_of(error))
+        places = [
+            (frame.f_code.co_filename, line or 0) for frame, line in walk_tb(error.__traceback__)
+        ]
         if isinstance(error, SyntaxError) and error.filename == ANSWER and error.lineno:
             places.append((ANSWER, error.lineno))
-        return self._scrubbed("\n".join([self._cause(error), *self._whereabouts(places)]))
+        return self._scrubbed("\n".join([self._cause(error), *self._innermost_lines(places)]))
 
     def position(self, frame: FrameType | None) -> str:
         """Where the code is, for when it is about to be stopped."""
-        places = []
-        while frame:
-            places.append((frame.f_code.co_filename, frame.f_lineno))
-            frame = frame.f_back
-        return "\n".join(self._whereabouts(reversed(places)))
+        places = [(one.f_code.co_filename, line) for one, line in walk_stack(frame)]
+        return "\n".join(self._innermost_lines(reversed(places)))
 
     def line(self, file: str, number: int) -> str:
         lines = self.sources[file].split("\n")
@@ -54,28 +54,21 @@ class Explainer:
             return f"{cause}\nThere is no standard input to read."
         return f"{cause}\n{_REFUSED}" if _was_refused(error) else cause
 
-    def _whereabouts(self, places: Iterable[tuple[str, int]]) -> list[str]:
+    def _innermost_lines(self, places: Iterable[tuple[str, int]]) -> list[str]:
         """The innermost line of the answer, and of the tests."""
-        said = {}
+        lines = {}
         for file, number in places:
             if file == ANSWER:
-                said["answer"] = f"At line {number} of the answer: {self.line(file, number)}"
+                lines["answer"] = f"At line {number} of the answer: {self.line(file, number)}"
             elif file != SETUP and file in self.sources:
-                said["test"] = f"In the test: {self.line(file, number)}"
-        return [said[part] for part in sorted(said)]
+                lines["test"] = f"In the test: {self.line(file, number)}"
+        return [lines[part] for part in sorted(lines)]
 
     def _scrubbed(self, text: str) -> str:
         """Without this machine's paths and addresses, which would end up in lessons."""
         for folder in self._folders:
             text = text.replace(f"{folder}/", "").replace(folder, ".")
         return re.sub(r" at 0x[0-9a-f]+", "", text)
-
-
-def _places_of(error: BaseException) -> Iterable[tuple[str, int]]:
-    entry = error.__traceback__
-    while entry:
-        yield entry.tb_frame.f_code.co_filename, entry.tb_lineno or 0
-        entry = entry.tb_next
 
 
 def _message(error: BaseException) -> str:

@@ -9,8 +9,8 @@ import reflexq
 from reflexq.pipelines.prompts.rendering import trajectory
 from reflexq.pipelines.records import Action, Reply
 from reflexq.pipelines.task import Task
-from reflexq.pipelines.tools import tools_of
 from reflexq.pipelines.tools.protocols import TextProtocol
+from reflexq.pipelines.tools.use import tools_of
 from tests.pipelines.strategies.support import Script, play, scored
 
 SIX = {"type": "match", "answer": 6}
@@ -67,7 +67,7 @@ def test_a_reply_with_no_action_is_the_answer(reply):
     )
 )
 def test_any_reply_is_one_call_or_an_answer(pieces):
-    assert len(PROTOCOL.read(Reply(text="".join(pieces)), is_eager=True).calls) <= 1
+    assert len(PROTOCOL.read(Reply(text="".join(pieces)), accepts_bare_code=True).calls) <= 1
 
 
 def test_each_observation_goes_on_the_scratchpad_and_into_the_trial():
