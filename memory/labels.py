@@ -3,7 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from itertools import takewhile
 from math import exp
+from string import ascii_letters, digits
 
 from reflexq.memory.lesson import Neighbour, system_hash
 from reflexq.pipelines.checks import is_unchecked
@@ -17,6 +19,7 @@ MOST_LABELS = 1000
 
 _FEWEST_ROWS = 8
 _LONGEST = 80
+_SHORTEST_FRAME = 6
 # The share of rows whose label is seen only once estimates how often the next is new (Good-Turing).
 _MOST_UNSEEN = 0.1
 # A neighbour's vote falls by a factor of e for each step of this size in closeness.
@@ -56,6 +59,11 @@ def takes_a_label(task: Task) -> bool:
     return is_plain and not (task.tools or task.images)
 
 
+def voters(neighbours: Sequence[Neighbour]) -> list[Neighbour]:
+    """Only a reference or a person says what the labels are."""
+    return [one for one in neighbours if one.source.is_authority]
+
+
 def votes(neighbours: Sequence[Neighbour]) -> dict[str, float]:
     """Each answer's share of the neighbours, weighted by their closeness. The largest is first."""
     weights: dict[str, float] = {}
@@ -66,20 +74,36 @@ def votes(neighbours: Sequence[Neighbour]) -> dict[str, float]:
     return {text: weights[text] / total for text in sorted(weights, key=lambda one: -weights[one])}
 
 
-def label_in(reply: str, labels: Collection[str], task: Task) -> str | None:
-    """The one label that the reply gives, in any spelling or amid other words."""
+def stated_label(reply: str, labels: Collection[str], task: Task) -> str | None:
+    """The one label that the reply gives as its answer, in any spelling."""
     if reply in labels:
         return reply
     spelt = [label for label in labels if _spelling(label) == _spelling(reply) != ""]
-    return _only(spelt) or _only(_matching(reply, labels, task)) or _only(_named(reply, labels))
+    return _only(spelt) or _only(_matching(reply, labels, task))
 
 
-def is_new_label(reply: str, labels: Collection[str], task: Task) -> bool:
-    """Whether a reply that is no known label may be one that no example has had yet."""
+def implied_label(reply: str, labels: Collection[str], task: Task) -> str | None:
+    """For a reply that states no known label: one that it names, or itself if it is a new one."""
     if are_numbers(labels):
-        return bool(re.search(r"\d", reply))
-    lists = (text for text in (task.system or "", task.prompt) if len(_named(text, labels)) > 1)
-    return is_short(reply) and any(mentions(text, reply) for text in lists)
+        return reply if re.search(r"\d", reply) else None
+    is_offered = is_short(reply) and any(mentions(text, reply) for text in lists_in(task, labels))
+    return reply if is_offered else _only(_named(reply, labels))
+
+
+def lists_in(task: Task, labels: Collection[str]) -> list[str]:
+    """Those of the task's texts that list labels."""
+    return [text for text in (task.system or "", task.prompt) if len(_named(text, labels)) > 1]
+
+
+def frame_of(prompts: Sequence[str]) -> tuple[str, str]:
+    """The whole words that all the prompts begin with, and those that they end with."""
+    return _shared_opening(prompts), _shared_opening([one[::-1] for one in prompts])[::-1]
+
+
+def _shared_opening(texts: Sequence[str]) -> str:
+    pairs = takewhile(lambda pair: pair[0] == pair[1], zip(min(texts), max(texts), strict=False))
+    shared = "".join(character for character, _ in pairs).rstrip(ascii_letters + digits)
+    return shared if len(shared) >= _SHORTEST_FRAME else ""
 
 
 def _spelling(text: str) -> str:

@@ -65,6 +65,7 @@ def share_outcome(store: LessonStore, task: Task, run: Run, options: Options) ->
     *earlier, trial = run.trials
     is_first = all(one.escalated != trial.escalated for one in earlier)
     is_judged = trial.passed is not None and not (trial.weak or trial.form_only)
+    is_judged = is_judged and not (trial.review and trial.review.timed_out)
     if trial.signals and is_first and is_judged and not trial.self_taught:
         outcome = (trial.signals, bool(trial.passed))
         model = options.model_of(trial)

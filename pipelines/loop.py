@@ -104,6 +104,7 @@ def result_of(task: Task, run: Run, stop: Stop, usage: Usage, options: Options) 
         value=best.value if best else None,
         score=best.score if best else None,
         confidence=best.confidence if best else None,
+        doubtful=bool(best and best.doubtful),
         model=_model_behind(best, options) if best else None,
         weak_reason=best.weak_reason if best else None,
         hidden_passed=run.hidden_passed,

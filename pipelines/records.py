@@ -209,7 +209,9 @@ class Trial(Record):
     said: str | None = None
     """The model's own words, if `answer` is the label that was taken for them."""
     is_label: bool = False
-    """The references of similar tasks form a closed set of labels."""
+    """The answer is one of a closed set of labels, which the references of similar tasks form."""
+    voted: bool = False
+    """The model gave no label, so the answer is the one that most of those tasks have."""
     escalated: bool = False
     """The model named by `escalate_to` gave the answer."""
     confidence: float | None = None
@@ -342,6 +344,8 @@ class Result(Record):
     score: float | None
     confidence: float | None
     """The chance that the answer is right, judged without a reference. None if nothing says."""
+    doubtful: bool
+    """It is among the least confident, or is unlike all that the memory knows."""
     model: str | None
     """The one that gave the answer. None if a person wrote it."""
     weak_reason: WeakReason | None

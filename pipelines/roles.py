@@ -24,6 +24,7 @@ from reflexq.pipelines.tools.use import run_hooks
 _READERS = ("json_schema", "match", "python", "regex", "sql")
 _CUT_OFF = "The answer was cut off at the token limit: be briefer."
 _LABEL_TOKENS = 5
+_NO_CONFIDENCE: dict[str, Any] = {"confidence": None, "doubtful": None, "signals": []}
 
 
 def act(context: Context) -> Trial:
@@ -36,11 +37,6 @@ def act(context: Context) -> Trial:
 
 def evaluate(context: Context) -> Run:
     run = context.run.amending(**_evaluation(context))
-    if (trial := run.trials[-1]).said and trial.passed is False:
-        # The model may have given a right label that no earlier task had.
-        as_said = context.run.amending(answer=trial.said, said=None)
-        if (evaluation := _evaluation(context.at(as_said)))["passed"]:
-            run = as_said.amending(**evaluation)
     run_hooks("reset", context)
     return run
 
@@ -70,11 +66,17 @@ def recheck(context: Context) -> Run:
 
 def _evaluation(context: Context) -> dict[str, Any]:
     """The evaluator's fields of the latest trial."""
-    if not is_unchecked(as_list(context.task.check)):
-        return {**dict(_verdict(context)), "unchecked": False}
     trial = context.trials[-1]
-    nothing = dict(Verdict(passed=False)) | dict.fromkeys(("passed", "score", "feedback"))
-    return nothing | {"unchecked": True, "value": trial.answer if trial.is_label else None}
+    if is_unchecked(as_list(context.task.check)):
+        nothing = dict(Verdict(passed=False)) | dict.fromkeys(("passed", "score", "feedback"))
+        return nothing | {"unchecked": True, "value": trial.answer if trial.is_label else None}
+    evaluation = {**dict(_verdict(context)), "unchecked": False}
+    if trial.said and not evaluation["passed"]:
+        # The model may have given a right label that no earlier task had.
+        unmapped = {"answer": trial.said, "said": None, "voted": False, **_NO_CONFIDENCE}
+        if (as_said := _evaluation(context.at(context.run.amending(**unmapped))))["passed"]:
+            return unmapped | as_said
+    return evaluation
 
 
 def _verdict(context: Context) -> Verdict:

@@ -92,7 +92,10 @@ class Tally(Experiment):
 
     @property
     def _sides(self) -> tuple[Side, Side]:
-        return Side(self.shown, self.passed), Side(self.without, self.without_passed)
+        """A recheck can add passes to counts that have faded since, so those are capped."""
+        sides = ((self.shown, self.passed), (self.without, self.without_passed))
+        used, unused = (Side(trials, min(passes, trials)) for trials, passes in sides)
+        return used, unused
 
 
 class RetryTally(Tally):

@@ -69,6 +69,9 @@ def credit_to_recall(run: Run) -> list[str]:
     [first, *retries] = run.trials
     if retries or not (first.lessons or first.examples or first.withheld):
         return []
+    if first.all_withheld and first.voted and first.passed:
+        # The model gave no label, and the one that passed came from the memory.
+        first = first.replacing(passed=False)
     return _counts(first, not first.all_withheld, first.measures_recall)
 
 

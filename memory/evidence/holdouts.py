@@ -62,13 +62,17 @@ class Recall(Record):
         )
 
 
-def hold_out(recall: Recall, chooser: Chooser, *, is_retry: bool = False) -> Recall:
+def hold_out(
+    recall: Recall, chooser: Chooser, *, is_retry: bool = False, keeps_examples: bool = False
+) -> Recall:
     """One draw decides the examples, one the new lessons, and one each of the other lessons.
 
     A retry gets the examples and the new lessons unless they do harm. Pinned ones are always shown.
     """
     shares, draws, by_id = list[float](), dict[Aid, Draw](), dict[str, Draw]()
     for aid, members in _groups(recall, chooser):
+        if aid == "examples" and keeps_examples:
+            continue
         if aid is None:
             shares.append(_own_share(members[0]) if chooser.explores else 0)
         else:
@@ -79,7 +83,9 @@ def hold_out(recall: Recall, chooser: Chooser, *, is_retry: bool = False) -> Rec
         if aid and chooser.explores and not is_retry:
             draws[aid] = draw
     held_out = [one for one in recall.shown if not by_id.get(one.id, Draw()).used]
-    is_all = bool(by_id) and len(held_out) == len(by_id)
+    # Recall as a whole is measured only where all of it, but for pins, could be held out.
+    is_free = bool(by_id) and all(one.id in by_id or one.state == "pinned" for one in recall.shown)
+    is_all = is_free and len(held_out) == len(by_id)
     lessons = (one.id for one in recall.shown if one.kind != "example" and one.id in by_id)
     return recall.replacing(
         shown=tuple(one for one in recall.shown if one not in held_out),
@@ -87,7 +93,7 @@ def hold_out(recall: Recall, chooser: Chooser, *, is_retry: bool = False) -> Rec
         why={one.id: one.why for one in held_out if one.why},
         all_withheld=is_all,
         measured=tuple(lesson for lesson in lessons if by_id[lesson].matched),
-        measures_recall=bool(by_id)
+        measures_recall=is_free
         and chooser.is_matched(prod(shares) if is_all else 1 - prod(shares)),
         draws=draws,
     )

@@ -140,6 +140,17 @@ class LessonStore:
     def size(self, category: Category) -> int:
         return int(self._redis.zcard(self._key(category)))
 
+    def revision(self) -> tuple[str | None, ...]:
+        """Changes when examples are taught or deleted, but not as a batch adds them."""
+        return tuple(self._redis.hmget(self._key("settings"), "teachings", "deletions"))
+
+    @property
+    def was_taught(self) -> bool:
+        return bool(self._redis.hexists(self._key("settings"), "teachings"))
+
+    def record_teaching(self) -> None:
+        self._redis.hincrby(self._key("settings"), "teachings")
+
     def set_state(self, lesson: str, state: StoredState, *only_from: StoredState) -> None:
         """A retired lesson leaves the index, and any other returns to it."""
         self._run("lessons_set_state", lesson, state, *only_from)

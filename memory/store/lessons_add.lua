@@ -54,7 +54,9 @@ if not place then
   -- The oldest but the indexed one goes, unless it alone may have given the text.
   if #sources > MOST_BATCHES then table.remove(sources, sources[3].wording and 3 or 2) end
 elseif is_example and not source.wording then
-  source.by_person = source.by_person or not sources[place].wording and sources[place].by_person or nil
+  for _, trust in ipairs({'by_person', 'by_reference'}) do
+    source[trust] = source[trust] or not sources[place].wording and sources[place][trust] or nil
+  end
   sources[place] = source
 end
 save_sources(lesson, task, sources)

@@ -106,6 +106,8 @@ def _move(old: LessonStore, new: LessonStore) -> None:
     """Safe to repeat, and to cut short."""
     if old.eviction.capacity != DEFAULT_CAPACITY:
         new.eviction.set_capacity(old.eviction.capacity)
+    if old.was_taught:
+        new.record_teaching()
     for lesson in old.everything():
         for source in old.sources(lesson.id):
             new.add(lesson, source)

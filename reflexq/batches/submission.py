@@ -1,5 +1,6 @@
 """Takes tasks and options from the user to a running batch."""
 
+import logging
 import secrets
 import time
 from collections.abc import Iterator, Mapping
@@ -13,12 +14,14 @@ from reflexq.batches.spool import Spool
 from reflexq.files.formats.options import reading_of
 from reflexq.files.tasks.reader import Tasks
 from reflexq.memory.store.lessons import LessonStore
-from reflexq.memory.store.projects import record_batch
+from reflexq.memory.store.projects import namespaces_used, record_batch
 from reflexq.pipelines.common.names import check_batch_id
 from reflexq.pipelines.errors import InputError
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.plugins.loading import end_plugin_here
 from reflexq.workers.ledger.admission.headroom import require_room
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -42,11 +45,11 @@ class Submission:
         backend.prepare(options, runs_code=self.tasks.runs_code)
         backend.serve(batch, options, self.given)
         record_batch(backend.redis, options)
+        _warn_of_examples_elsewhere(backend, options)
         if options.recalls and not self.resumes:
             LessonStore(backend.redis, options.namespace).preambles.learn(self.tasks.some_prompts())
-        asks_for_retries = "max_trials" in self.given.model_fields_set
         if not self.resumes and not backend.ledger.submit(
-            batch, self.tasks, self.tasks.manifest, options, retries_labels=asks_for_retries
+            batch, self.tasks, self.tasks.manifest, options, self.given.model_fields_set
         ):
             # Another client has sealed a batch with this id since we looked.
             options = _resumed_options(backend, batch, self.tasks, self.given) or options
@@ -81,6 +84,20 @@ def nothing_submitted() -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{error}\nNothing was submitted.") from None
+
+
+def _warn_of_examples_elsewhere(backend: Backend, options: Options) -> None:
+    """What was taught for one endpoint is not sent to another unasked, which can be a surprise."""
+    if not (options.recalls and options.project):
+        return
+    stores = (LessonStore(backend.redis, name) for name in namespaces_used(backend.redis, options))
+    taught = [store.namespace for store in stores if store.was_taught]
+    if taught and options.namespace not in taught:
+        log.warning(
+            "This folder's taught examples belong to other endpoints, and are not used. "
+            "To use them with this batch's models, give --namespace %s",
+            taught[0],
+        )
 
 
 def _check_arguments(batch_id: str | None, limit: int | None) -> None:

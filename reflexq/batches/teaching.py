@@ -54,6 +54,7 @@ def teach(
         done, kept = done + len(page), kept + sum(share_reference(store, task) for task in page)
         indexes = indexes and _index(backend, store)
         progress(done, rows.total)
+    store.record_teaching()
     if skipped := done - kept:
         log.warning("%s of the %s rows had no reference to teach.", f"{skipped:,}", f"{done:,}")
     return kept

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _AS_THEY_ARE = (
-    *("id", "status", "answer", "value", "score", "confidence", "model", "hidden_passed"),
-    *("stop_reason", "weak_reason", "error", "hidden_error"),
+    *("id", "status", "answer", "value", "score", "confidence", "doubtful", "model"),
+    *("hidden_passed", "stop_reason", "weak_reason", "error", "hidden_error"),
 )
 _USAGE = ("calls", "input_tokens", "output_tokens", "cost")
 _COLUMNS = (*_AS_THEY_ARE, "trials", "feedback", *_USAGE)

@@ -122,6 +122,7 @@ def test_a_choice_is_remembered_for_its_model_until_new_examples_are_taught(clie
     new = charges(4, start=100)
     assert run(new, freeze_memory=True).passed == 4
     assert run(new, freeze_memory=True, withhold=False).passed == 0
+    assert run(new, freeze_memory=True, examples=True).passed == 0
     assert run(new, freeze_memory=True, model="another").passed == 0
     client.memory(name).teach(charges(1, start=200))
     assert run(new, freeze_memory=True).passed == 0
@@ -164,6 +165,18 @@ def test_the_stronger_model_is_paid_once_for_each_kind_of_task(client, name):
     assert status.passed == len(tasks)
     assert status.usage.by_model["strong"].calls == status.escalated == len(KINDS)
     assert Counter(one.model for one in batch.results()) == {"strong": 3, "actor": 21}
+
+
+def test_look_alikes_that_the_stronger_model_fails_too_never_wait_for_each_other(client, name):
+    options = {"memory": "retrieved", "namespace": name, "max_trials": 6, "escalate_to": "strong"}
+    tasks = [
+        {"prompt": one["prompt"], "check": {"type": "regex", "pattern": "^x$"}}
+        for one in charges(4)
+    ]
+    with ScriptedEndpoint(
+        lambda r: str(len(r.text)) if r.model == "strong" else "no", 0.2
+    ) as endpoint:
+        assert client.submit(tasks, **calling(endpoint, **options)).wait(120).failed == 4
 
 
 @pytest.mark.parametrize(

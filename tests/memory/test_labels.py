@@ -5,15 +5,18 @@ import json
 from collections import Counter
 from random import Random
 
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from reflexq import Client, InputError, Task
 from reflexq.memory.calibration import Calibration, signals_of
-from reflexq.memory.labels import is_closed, is_new_label, label_in
+from reflexq.memory.labels import implied_label, is_closed, stated_label
 from reflexq.memory.lesson import example_id
+from reflexq.stack.hold import Hold
 from reflexq.testing import Failure, Scored, ScriptedEndpoint
+from reflexq.workers.settings.environment import load_settings
 from tests.support import calling, reflexq, write_rows
 
 PHRASINGS = {
@@ -117,6 +120,39 @@ def test_an_endpoint_that_refuses_log_probabilities_is_asked_without(run, taught
 def test_an_answer_is_one_of_the_labels_and_the_models_words_are_kept(run, taught, reply):
     [result] = run(unlabelled(NEW[:1]), taught, reply, check=NONE)[0].results()
     assert (result.answer, result.value, result.trials[0].said) == ("card_lost", "card_lost", reply)
+
+
+@pytest.mark.parametrize("job", [{"system": "Write a reply."}, {}], ids=["system", "template"])
+def test_another_job_on_the_same_texts_keeps_its_answers(run, taught, job):
+    letter = "Dear customer, we are sorry to hear of that, and a refund is on its way to you today."
+    task = {"prompt": f"Reply to: {NEW[0]['prompt']}", **job}
+    [result] = run([task], taught, letter, check=NONE)[0].results()
+    assert (result.answer, result.confidence, result.doubtful) == (letter, None, True)
+
+
+def test_teaching_again_replaces_the_labels(client, run, name):
+    for prefix in ("", "new_"):
+        client.memory(name).teach(row | {"expected": prefix + row["expected"]} for row in TAUGHT)
+        [result] = run(unlabelled(NEW[:1]), name, "refund", check=NONE)[0].results()
+    assert result.answer == "new_card_lost"
+
+
+def test_an_unchecked_row_waits_for_chroma_and_is_not_answered_without_it(fresh_home, name):
+    with Client() as client, ScriptedEndpoint(copier) as endpoint:
+        client.memory(name).teach(NEW)
+        hold = Hold(load_settings())
+        chroma = psutil.Process(hold.describe()["pids"]["chroma"])
+        hold.release()
+        options = {"memory": "retrieved", "namespace": name, "check": NONE, "outage_timeout": 0}
+        batch = client.submit(unlabelled(TAUGHT[:1]), **calling(endpoint, **options))
+        chroma.suspend()
+        try:
+            assert (batch.wait().cause, endpoint.requests) == ("service", [])
+        finally:
+            chroma.resume()
+        batch.resume(outage_timeout=60)
+        assert batch.wait().answered == 1
+        assert batch.results()[0].answer == "card_lost"
 
 
 def test_a_right_label_that_no_example_has_still_passes(run, taught):
@@ -240,19 +276,20 @@ def test_references_are_closed_only_if_they_recur_and_are_short():
         ("This is very positive, I think.", ["positive", "very positive"], "very positive"),
         ("It is not spam.", ["spam", "ham"], None),
         ("Either spam or ham", ["spam", "ham"], None),
-        ("-1", ["1", "0"], None),
+        ("-1", ["1", "0"], "-1"),
+        ("5 + 12 = 17", ["12", "3"], "5 + 12 = 17"),
         ("C++", ["C", "C++", "C#"], "C++"),
     ],
 )
 def test_a_reply_is_read_as_a_label_only_if_it_gives_just_one(reply, labels, label):
-    assert label_in(reply, labels, Task(prompt="Which?")) == label
+    task = Task(prompt="Which?")
+    assert (stated_label(reply, labels, task) or implied_label(reply, labels, task)) == label
 
 
-def test_a_label_that_the_task_lists_or_another_number_is_not_overruled():
+def test_a_label_that_the_task_lists_is_not_overruled():
     task = Task(prompt="Hello", system="Reply with spam, ham or phishing.")
-    assert is_new_label("phishing", ["spam", "ham"], task)
-    assert not is_new_label("junk", ["spam", "ham"], task)
-    assert is_new_label("19", ["17", "18"], task)
+    assert implied_label("phishing", ["spam", "ham"], task) == "phishing"
+    assert implied_label("junk", ["spam", "ham"], task) is None
 
 
 @given(st.lists(st.tuples(st.floats(0, 1), st.floats(-1, 1), st.booleans()), min_size=1))

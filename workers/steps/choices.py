@@ -15,20 +15,25 @@ from reflexq.pipelines.task import as_list
 from reflexq.workers.ledger.keys import batch_key
 from reflexq.workers.ledger.runs.claim import Claim
 
-_FIELDS = ("label_sets", "retries_labels", *TALLY_FIELDS)
+_FIELDS = ("label_sets", "given_options", *TALLY_FIELDS)
 
 
 class StepChoices:
     def __init__(self, claim: Claim) -> None:
         self._claim = claim
 
+    @property
+    def has_one_chance(self) -> bool:
+        """Whether a wrong answer to this task would get no retry."""
+        return is_unchecked(as_list(self._claim.task.check)) or self._is_guess(is_label=False)
+
     def escalates(self, found: Recall) -> bool:
         """The first model gets one more trial if a nearer example has come since its last."""
         run, options = self._claim.run, self._claim.options
         if run.plan.retry != "escalate" or not options.escalate_to:
             return False
-        last, counted = run.trials[-1], len(run.trials) - run.earlier_trials
-        if last.unchecked or last.escalated or counted + 1 >= options.max_trials:
+        last = run.trials[-1]
+        if last.unchecked or last.escalated or not has_a_spare_trial(self._claim):
             return True
         nearest = [one.id for one in found.shown if one.kind == "example"][:1]
         return all(example in last.examples for example in nearest)
@@ -40,7 +45,10 @@ class StepChoices:
             return found
         # A task's own lesson would measure only that it remembers itself.
         measures = claim.options.shares_lessons and not found.self_taught
-        return hold_out(found, self._chooser("shown", measures), is_retry=bool(claim.run.trials))
+        chooser, keeps_examples = self._chooser("shown", measures), self._was_given("examples")
+        return hold_out(
+            found, chooser, is_retry=bool(claim.run.trials), keeps_examples=keeps_examples
+        )
 
     def request_fields(self, recall: Recall, escalates: bool) -> dict[str, object]:
         """What the user set for the actor stands, except for the model of an escalated trial."""
@@ -58,18 +66,23 @@ class StepChoices:
         options, trial = self._claim.options, run.trials[-1]
         if trial.passed and not (len(run.trials) > 1 and options.learns_from_fixes):
             return run
+        if trial.passed and self._was_given("contrast"):
+            return run.amending(plan=None)
         chooser = self._chooser("plan", options.withhold and not options.freeze_memory)
-        return run.amending(plan=plan_after(run, options, chooser, self._is_guess(run)))
+        return run.amending(plan=plan_after(run, options, chooser, self._is_guess(trial.is_label)))
 
-    def _is_guess(self, run: Run) -> bool:
+    def _is_guess(self, is_label: bool) -> bool:
         """Whether all that a failure can tell the model is to try another label."""
         task, checks = self._claim.task, as_list(self._claim.task.check)
         if not takes_a_label(task) or checks[0].get("feedback"):
             return False
-        if self._stored["retries_labels"] == "1":
+        if self._was_given("max_trials"):
             return False
-        is_known = run.trials[-1].is_label and not are_numbers(references(checks) or ["label"])
+        is_known = is_label and not are_numbers(references(checks) or ["label"])
         return is_known or label_set_key(task) in (self._stored["label_sets"] or "").split()
+
+    def _was_given(self, option: str) -> bool:
+        return option in (self._stored["given_options"] or "").split()
 
     def _chooser(self, purpose: str, explores: bool) -> Chooser:
         is_checked = not is_unchecked(as_list(self._claim.task.check))
@@ -80,6 +93,11 @@ class StepChoices:
     def _stored(self) -> dict[str, str | None]:
         values: Any = self._claim.lease.redis.hmget(batch_key(self._claim.address.batch), _FIELDS)
         return dict(zip(_FIELDS, values, strict=True))
+
+
+def has_a_spare_trial(claim: Claim) -> bool:
+    """Whether one is left after the trial that is about to begin."""
+    return len(claim.run.trials) - claim.run.earlier_trials + 1 < claim.options.max_trials
 
 
 def random_for(claim: Claim, purpose: str) -> Random:

@@ -92,7 +92,11 @@ class Handler:
         fields = choices.request_fields(recall, escalates)
         context, trial, opening = self._shortening("actor", roles.act, recall, fields)
         trial = (trial if context.shed else recall.noted_on(trial)).replacing(escalated=escalates)
-        trial = self._memory.assessed(claim, trial, recall, context.least_logprob)
+        try:
+            trial = self._memory.assessed(claim, trial, recall, context.least_logprob)
+        except Unavailable:
+            if choices.has_one_chance:
+                raise
         run, texts = context.settled(claim.run.with_trial(trial)), dict[str, str]()
         if opening:
             shown = (text for lesson in recall.shown for text in lesson.quotable)
@@ -102,10 +106,16 @@ class Handler:
         return commit(claim, run, counts, texts, no_deletion)
 
     def _recall(self) -> Recall:
+        """A trial goes ahead without it only if a retry could make up for that."""
         # Each process would load an embedder of its own.
-        if self._is_isolated and self._claim.options.recalls:
+        if self._is_isolated and self._claim.options.recalls and not self._choices.has_one_chance:
             return _NO_RECALL_IN_ISOLATION
-        return self._memory.recall(self._claim)
+        try:
+            return self._memory.recall(self._claim)
+        except Unavailable as error:
+            if self._choices.has_one_chance:
+                raise
+            return Recall(error=str(error))
 
     def _recalled_again(self, noted: Recall) -> Recall:
         """The journal has no texts, so that a deletion need not look for them there."""

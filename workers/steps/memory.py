@@ -3,7 +3,6 @@
 import sys
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any
 
 from redis import Redis
@@ -24,7 +23,7 @@ from reflexq.workers.ledger.admission.scouts import lead_or_wait, scout_or_wait
 from reflexq.workers.ledger.keys import Address, batch_key
 from reflexq.workers.ledger.runs.claim import Claim
 from reflexq.workers.settings.environment import Settings
-from reflexq.workers.steps.choices import random_for
+from reflexq.workers.steps.choices import has_a_spare_trial, random_for
 from reflexq.workers.steps.teaching import store_of
 
 # An example this similar is of the task's own kind, so no look-alike's answer would add to it.
@@ -43,7 +42,7 @@ class StepMemory:
         self._refreshed: dict[str, tuple[int, float]] = {}
 
     def recall(self, claim: Claim) -> Recall:
-        """All that is found, of which some may yet be held out."""
+        """All that is found, of which some may yet be held out. Raises `Unavailable`."""
         store, run, options = store_of(claim), claim.run, claim.options
         if not options.recalls:
             return Recall()
@@ -52,10 +51,7 @@ class StepMemory:
         index = self._require_index()
         if options.shares_lessons:
             self._embedder.warm_up()
-        try:
-            return recall_relevant(store, index, claim.task, run, options)
-        except Unavailable as error:
-            return Recall(error=str(error))
+        return recall_relevant(store, index, claim.task, run, options)
 
     def with_texts(self, claim: Claim, noted: Iterable[Lesson]) -> tuple[Lesson, ...]:
         now = store_of(claim).get(lesson.id for lesson in noted)
@@ -72,7 +68,8 @@ class StepMemory:
         if escalates:
             is_known = any(one.similarity >= _SAME_KIND for one in found.neighbours)
             can_learn = claim.options.examples and not claim.run.trials[-1].unchecked
-            return self._wait_for_escalation(claim) if can_learn and not is_known else None
+            gains = can_learn and not is_known and has_a_spare_trial(claim)
+            return self._wait_for_escalation(claim) if gains else None
         if claim.run.trials or found.shown or not self._has_more(claim):
             return None
         return scout_or_wait(claim.lease, self._vector(claim))
@@ -80,15 +77,10 @@ class StepMemory:
     def assessed(self, claim: Claim, trial: Trial, recall: Recall, logprob: float | None) -> Trial:
         """The trial with its confidence, and its answer as a label if it is one."""
         task, options, store = claim.task, claim.options, store_of(claim)
-        if self._assessor is None or not options.searches or recall.error:
+        has_examples = options.searches and options.examples and options.max_examples
+        if self._assessor is None or recall.error or not has_examples:
             return trial
-        model = options.model_of(trial)
-        with suppress(Unavailable):
-            known = self._assessor.label_set(store, task, recall.neighbours, options.min_similarity)
-            return self._assessor.assessed(
-                store, task, trial, recall.neighbours, known, model, logprob
-            )
-        return trial
+        return self._assessor.assessed(store, task, options, trial, recall.neighbours, logprob)
 
     def index_everything(self) -> list[str]:
         """Give Chroma the changes that no recall has asked for. Returns what stood in the way."""

@@ -23,7 +23,7 @@ _looking = threading.Lock()
 def scout_or_wait(lease: Lease, vector: Vector) -> list[Address] | None:
     """Returns the steps to publish in place of this one, or None if this one should go on."""
     with _looking:
-        if scout := _look_alike(lease, vector, ""):
+        if scout := _look_alike(lease, _scouts(lease), vector, ""):
             steps = lease.run_fenced(_scripts, "wait_for_scout", scout)
             return None if steps is None else [Address.read(*step) for step in steps]
         lease.run_fenced(_scripts, "become_scout", _signature(vector))
@@ -37,21 +37,28 @@ def lead_or_wait(lease: Lease, vector: Vector, leader: str | None) -> str | None
     that the stronger model also fails would run one task at a time.
     """
     with _looking:
-        found = _look_alike(lease, vector, _ESCALATING)
-        if found and leader in (None, found):
+        scouts = _scouts(lease)
+        # A row that others may be waiting for never waits, so no two can wait for each other.
+        leads = scouts.get(str(lease.address.row), "").startswith(_ESCALATING)
+        found = _look_alike(lease, scouts, vector, _ESCALATING)
+        if found and not leads and leader in (None, found):
             return found
         lease.run_fenced(_scripts, "become_scout", _ESCALATING + _signature(vector))
     return None
 
 
-def _look_alike(lease: Lease, vector: Vector, mark: str) -> str | None:
-    batch, row, _ = lease.address
-    scouts: Any = lease.redis.hgetall(batch_key(batch, "scouts"))
+def _scouts(lease: Lease) -> dict[str, str]:
+    scouts: Any = lease.redis.hgetall(batch_key(lease.address.batch, "scouts"))
+    return dict(scouts)
+
+
+def _look_alike(lease: Lease, scouts: dict[str, str], vector: Vector, mark: str) -> str | None:
+    row = lease.address.row
     ours = int(_signature(vector), 16)
     for scout, theirs in scouts.items():
         differing = (int(theirs.removeprefix(_ESCALATING), 16) ^ ours).bit_count()
         if int(scout) != row and theirs.startswith(mark) and differing < _ALIKE * len(vector):
-            return str(scout)
+            return scout
     return None
 
 

@@ -62,9 +62,12 @@ class Ledger:
         tasks: Iterable[tuple[str, str]],
         manifest: Manifest,
         options: Options,
-        retries_labels: bool = False,
+        given: Iterable[str] = (),
     ) -> bool:
-        """Stage each task's id and JSON, then seal them. False if the batch exists already."""
+        """Stage each task's id and JSON, then seal them. False if the batch exists already.
+
+        `given` names the options that the user set, which the batch's choices must not override.
+        """
         fields: dict[str, str | int] = {
             "options": options.model_dump_json(),
             "fingerprint": manifest.fingerprint,
@@ -72,7 +75,7 @@ class Ledger:
             "stride": stride(manifest.total) if options.sends_scouts else 1,
             "first_step": step_name(FIRST_STEP),
             "label_sets": " ".join(sorted(manifest.label_sets)),
-            "retries_labels": int(retries_labels),
+            "given_options": " ".join(sorted(given)),
             **remembered_tallies(self._redis, options),
         }
         with Staging(self._redis) as staging:

@@ -38,7 +38,7 @@ def _on_answered(status: BatchStatus) -> str:
             "estimate their accuracy. To add some: reflexq teach FILE"
         )
     some = "" if accuracy.tasks == status.answered else " that have a confidence"
-    doubtful = f" {status.doubtful:,} of them are doubtful." if status.doubtful else ""
+    doubtful = f" Doubtful answers: {status.doubtful:,}." if status.doubtful else ""
     return (
         f"Of the {accuracy.tasks:,} unchecked answers{some}, an estimated {accuracy.rate:.0%} are "
         f"right (95%: {accuracy.low:.0%} to {accuracy.high:.0%}).{doubtful}"

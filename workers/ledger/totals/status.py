@@ -58,9 +58,10 @@ def counters_raised_by(run: Run, stop: Stop) -> Iterator[str]:
             yield "self_tested"
         if trial.form_only:
             yield "form_only"
-    if stop.status == "answered" and (best := run.best) and best.confidence is not None:
-        yield f"confidence:{round(100 * best.confidence)}"
-        yield f"calibrated_on:{best.calibrated_on}"
+    if stop.status == "answered" and (best := run.best):
+        if best.confidence is not None:
+            yield f"confidence:{round(100 * best.confidence)}"
+            yield f"calibrated_on:{best.calibrated_on}"
         if best.doubtful:
             yield "doubtful"
     if any(trial.escalated for trial in run.trials):
