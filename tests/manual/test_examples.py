@@ -44,14 +44,31 @@ def follow(stack, tmp_path, monkeypatch):
     return follow
 
 
+def copies_the_nearest_example(request):
+    shown = [one["content"] for one in request.messages if one["role"] == "assistant"]
+    return f"That is {shown[-1].upper()}." if shown else "No idea."
+
+
 def test_the_readme_works_as_written(follow, tmp_path):
     def script(request):
         asked = request.messages[-1]["content"]
-        return "def add(a, b): return a + b" if "add(a, b)" in asked else "51"
+        if "add(a, b)" in asked:
+            return "def add(a, b): return a + b"
+        if "charged for a parcel" in asked:
+            return "delivery"  # Against the neighbours.
+        return "51" if "17 * 3" in asked else copies_the_nearest_example(request)
 
-    _, from_python = follow("README.md", script)
+    _, doubted, _ = follow("README.md", script)
+    with (tmp_path / "answers.csv").open(encoding="utf-8-sig") as file:
+        rows = [(row["status"], row["answer"]) for row in csv.DictReader(file)]
+    assert rows == [("answered", team) for team in ("delivery", "login", "delivery")]
+    assert re.fullmatch(r"Row 3: delivery, with a confidence of 0\.\d+\n", doubted)
     assert [row["status"] for row in read_rows(tmp_path / "results.jsonl")] == ["passed"] * 2
-    assert from_python == "1 passed 51\n"
+
+
+def test_the_guide_to_labelling_opens_with_an_example_that_runs(follow):
+    [printed] = follow("docs/labelling.md", copies_the_nearest_example, opening_only=True)
+    assert re.match(r"answered delivery [01]\.\d+ False\nanswered ", printed)
 
 
 def test_the_tutorial_works_as_written(follow, tmp_path):
