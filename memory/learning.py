@@ -42,6 +42,8 @@ def share_example(
     if decision in ("approved", "edited"):
         if _may_be_an_example(task, run):
             _keep(store, task, trial.answer, _source(task, batch).replacing(by_person=True))
+    elif is_reference_rejected(run):
+        return
     elif not share_reference(store, task, batch) and _may_be_an_example(task, run):
         text = store.preambles.strip(task.prompt) + trial.answer
         if estimated_tokens(text) <= options.max_recall_tokens:
@@ -53,6 +55,12 @@ def share_reference(store: LessonStore, task: Task, batch: str | None = None) ->
     if (answer := teachable_answer(task)) is not None:
         _keep(store, task, answer, _source(task, batch).replacing(by_reference=True))
     return answer is not None
+
+
+def is_reference_rejected(run: Run) -> bool:
+    """Whether a person has rejected an answer that the checks passed."""
+    reviews = (trial.review for trial in run.trials if trial.review and not trial.review.timed_out)
+    return any(review.decision == "rejected" and review.checks_passed for review in reviews)
 
 
 def teachable_answer(task: Task) -> str | None:

@@ -19,6 +19,8 @@ _FIRST_TRIALS = 8
 # Until this many matched trials are in, an aid is held out of half the trials at most.
 _SETTLED_AT = 12
 _LEAST_SHARE, _MOST_SHARE = 0.01, 0.98
+# While every trial with an aid passes, it is not held out before it has had this many.
+_FLAWLESS_TRIALS = 50
 # Earlier batches count as at most this many trials a side, so that new work can overturn them.
 _MOST_REMEMBERED = 100
 # Counts of trials, each with the counts that are about those trials.
@@ -151,7 +153,8 @@ def cautious_share(used: Side, unused: Side, margin: float = 0) -> float:
         return 0
     # A holdout is cheap only where trials fail even with the aid, or pass even without it.
     affordable = max(1 - used.passes / max(used.trials, 1), unused.passes / (unused.trials + 2))
-    return max(_LEAST_SHARE, min(chance_better_without(used, unused, margin), affordable, 0.5))
+    least = _LEAST_SHARE if used.trials >= _FLAWLESS_TRIALS else 0
+    return max(least, min(chance_better_without(used, unused, margin), affordable, 0.5))
 
 
 @dataclass(frozen=True)

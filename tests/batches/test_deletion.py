@@ -19,7 +19,7 @@ from reflexq.workers.ledger.batches.ledger import Ledger, Manifest
 from reflexq.workers.ledger.keys import Address, batch_key
 from reflexq.workers.ledger.leases.lease import Lease
 from reflexq.workers.ledger.runs.claim import Claim
-from reflexq.workers.steps.memory import StepMemory
+from reflexq.workers.steps.teaching import Teaching
 from tests.support import calling
 
 ANY_WORD = {"type": "python", "tests": "assert f()"}
@@ -76,7 +76,7 @@ def test_no_file_holds_a_word_that_only_the_deleted_batch_held(run, secret, hold
     private = run(tasks, script, max_trials=1)
     later = run([{"prompt": "Charge 9 dollars to Ann.", "expected": "ok"}], "ok")
     [trial] = later.results()[0].trials
-    assert (len(trial.lessons), len(trial.examples)) == (1, 2)
+    assert (len(trial.lessons), len(trial.examples)) == (1, 3)
     assert len(holders(secret)) >= 3
 
     private.delete(lessons=True)
@@ -179,7 +179,6 @@ def test_a_step_writes_to_the_memory_only_while_it_could_commit(stack, client, n
         client.batch(batch).cancel()
     if ending == "is deleted":
         client.batch(batch).delete(lessons=True)
-    memory = StepMemory(redis, stack.settings)
-    memory.checked(claim, run, run)
-    memory.reflected(claim, ["Bill by invoice."])
+    Teaching(claim).checked(run, run)
+    Teaching(claim).reflected(["Bill by invoice."])
     assert len(list(client.memory(name).lessons(examples=True))) == 2 * (ending == "goes on")

@@ -72,7 +72,8 @@ def test_a_recheck_calls_no_actor_and_withdraws_what_wrong_verdicts_taught(clien
     status = batch.status()
     assert (status.passed_by_trial, status.failed) == ([1, 0, 0], 1)
     assert (status.recall.shown, status.recall.passed) == (2, 1)
-    [left] = memory.lessons(examples=True)
+    left, *examples = memory.lessons(examples=True)
+    assert sorted(example.text for example in examples) == ["1", "2"]
     assert (left.id, left.evidence.shown, left.evidence.passed) == (kept.id, 3, 1)
 
 

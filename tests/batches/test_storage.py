@@ -100,9 +100,11 @@ def test_a_deletion_can_take_what_only_that_batch_taught(client, name):
         options = calling(endpoint, memory="flat", namespace=name, max_trials=1)
         first, second = (client.submit(t, **options) for t in (charges(2), charges(1, start=3)))
         assert first.wait().done + second.wait().done == 3
-    assert [one.text for one in memory.lessons(examples=True)] == [LESSON, "100"]
+    kept = sorted(one.text for one in memory.lessons(examples=True))
+    assert kept == ["100", "200", "300", LESSON]
     first.delete(lessons=True)
-    [lesson] = memory.lessons(examples=True)
+    lesson, example = memory.lessons(examples=True)
+    assert example.text == "300"
     assert [source.batch for source in memory.sources(lesson.id)] == [second.id]
     reflexq("delete", second.id, "--lessons")
     assert list(memory.lessons(examples=True)) == []

@@ -112,7 +112,7 @@ def test_frozen_memory_recalls_and_changes_nothing(run, exported):
 def test_lessons_that_workers_write_at_once_are_one_lesson_with_every_source(run, exported):
     hopeless = [task | {"expected": "never"} for task in charges(6)]
     run(hopeless, concurrency=6, max_trials=1)
-    [lesson] = exported()
+    [lesson] = [row for row in exported() if row["kind"] == "lesson"]
     assert sorted(source["task_id"] for source in lesson["sources"]) == [t["id"] for t in hopeless]
     assert lesson["state"] == "candidate"
 

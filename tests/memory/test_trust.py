@@ -165,6 +165,11 @@ def test_a_recheck_undoes_no_pin_and_no_retirement(run, examples, client, name):
     memory.pin(pinned.id)
     memory.retire(retired.id)
     batch.recheck(check={"type": "match", "answer": "lost"})
-    assert (batch.wait().passed, [one.id for one in examples()]) == (0, [pinned.id])
+    assert batch.wait().passed == 0
+    assert [(one.id, one.state) for one in examples()] == [
+        (pinned.id, "pinned"),
+        (retired.id, "retired"),
+    ]
+    assert memory.get(pinned.id).text == "late"
     run(labelled(None, 2), "late")
     assert memory.get(retired.id).state == "retired"

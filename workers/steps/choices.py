@@ -68,7 +68,9 @@ class StepChoices:
             return run
         if trial.passed and self._was_given("contrast"):
             return run.amending(plan=None)
-        chooser = self._chooser("plan", options.withhold and not options.freeze_memory)
+        # A task that has failed one experiment gets the best known choice next.
+        explores = options.withhold and not options.freeze_memory and not self._was_explored(run)
+        chooser = self._chooser("plan", explores)
         return run.amending(plan=plan_after(run, options, chooser, self._is_guess(trial.is_label)))
 
     def _is_guess(self, is_label: bool) -> bool:
@@ -80,6 +82,11 @@ class StepChoices:
             return False
         is_known = is_label and not are_numbers(references(checks) or ["label"])
         return is_known or label_set_key(task) in (self._stored["label_sets"] or "").split()
+
+    def _was_explored(self, run: Run) -> bool:
+        tallies = read_tallies(self._stored)
+        draws = (draw for trial in run.trials if trial.plan for draw in trial.plan.draws.items())
+        return any(draw.used == tallies[aid].is_dropped for aid, draw in draws)
 
     def _was_given(self, option: str) -> bool:
         return option in (self._stored["given_options"] or "").split()

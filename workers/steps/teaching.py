@@ -9,7 +9,13 @@ from reflexq.memory.evidence.withdrawal import (
     withdraw_reference,
     without_overturned,
 )
-from reflexq.memory.learning import share_example, share_lessons, share_outcome, share_reference
+from reflexq.memory.learning import (
+    is_reference_rejected,
+    share_example,
+    share_lessons,
+    share_outcome,
+    share_reference,
+)
 from reflexq.memory.store.keys import Condition
 from reflexq.memory.store.lessons import LessonStore
 from reflexq.pipelines.checks import reference_answer
@@ -29,7 +35,8 @@ class Teaching:
 
     def tried(self) -> None:
         """A reference is right whatever a person will say of the model's answer."""
-        if self._options.shares_lessons and self._options.examples:
+        keeps_examples = self._options.shares_lessons and self._options.examples
+        if keeps_examples and not is_reference_rejected(self._claim.run):
             share_reference(store_of(self._claim), self._claim.task, self._batch)
 
     def checked(self, run: Run, tried: Run | None) -> list[Increment]:
@@ -40,7 +47,8 @@ class Teaching:
             share_example(store, task, run, self._options, self._batch)
             share_outcome(store, task, tried or run, self._options)
             if trial.review and trial.review.decision == "rejected" and not trial.review.timed_out:
-                withdraw_answers(store, task.prompt, {trial.answer})
+                reference = reference_answer(task) if trial.review.checks_passed else None
+                withdraw_answers(store, task.prompt, {trial.answer, reference or trial.answer})
         return self._increments(Credit.of_latest(tried)) if tried else []
 
     def reflected(self, texts: list[str]) -> tuple[list[str], list[Increment]]:
