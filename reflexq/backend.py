@@ -1,4 +1,4 @@
-"""What a client works against: the Redis that the user named, or else the local stack."""
+"""A client's connections to Redis and Chroma: those that the user named, or the local stack's."""
 
 import sqlite3
 import sys
@@ -22,7 +22,7 @@ from reflexq.pipelines.models.endpoint import Endpoint
 from reflexq.pipelines.options import Options, is_local
 from reflexq.pipelines.plugins.loading import end_plugin_here, load_plugins
 from reflexq.pipelines.sandbox.runner import isolation
-from reflexq.stack.damage import untold_losses
+from reflexq.stack.damage import unreported_damage
 from reflexq.stack.disk import full_disk
 from reflexq.stack.hold import Hold, StackStopped, is_inside_stack, last_down
 from reflexq.stack.processes import local_source
@@ -67,6 +67,11 @@ class Backend:
     def was_stopped(self) -> bool:
         """Whether `reflexq down` has run since we first asked for the local stack."""
         return self._last_down is not None and last_down(self.settings) > self._last_down
+
+    @property
+    def is_up(self) -> bool:
+        """Whether `reflexq up` holds the local stack, which then outlives its other clients."""
+        return bool(self.hold.describe()["lasting"])
 
     @property
     def hold(self) -> Hold:
@@ -122,22 +127,20 @@ class Backend:
 
     def reflector(self, options: Options) -> Host:
         """For single calls from this process, outside any batch."""
+        account = StandaloneAccount(self.redis, options, partial(self._endpoint, options))
+        return Host(call_model=partial(call_model, account))
 
-        def find(model: str) -> Endpoint:
-            if is_local(model):
-                prepare(local_source(model), self.settings.models)
-                return Endpoint(**self.hold.serve_model(model))
-            named = options.route(model).endpoint
-            url = named.base_url or OPENAI_URL
-            return endpoint_at(url, named, own_keys(self.settings, options).get(url))
-
-        return Host(call_model=partial(call_model, StandaloneAccount(self.redis, options, find)))
+    def _endpoint(self, options: Options, model: str) -> Endpoint:
+        if is_local(model):
+            prepare(local_source(model), self.settings.models)
+            return Endpoint(**self.hold.serve_model(model))
+        named = options.route(model).endpoint
+        url = named.base_url or OPENAI_URL
+        return endpoint_at(url, named, own_keys(self.settings, options).get(url))
 
     def will_outlast_us(self, options: Options) -> bool:
         """Whether a batch would go on if this process ended."""
-        if self.is_local or any(map(is_local, options.models)):
-            return bool(self.hold.describe()["lasting"])
-        return True
+        return self.is_up if self.is_local or any(map(is_local, options.models)) else True
 
     def prepare(self, options: Options, *, runs_code: bool = False) -> None:
         """Download what a batch needs, with progress shown, and refuse one that cannot run."""
@@ -173,7 +176,7 @@ class Backend:
             self._keys[batch, url] = key
 
     def close(self, *, wait: bool = True) -> list[str]:
-        """Returns the batches that this paused. `wait` is for a local stack that then stops."""
+        """Returns the batches that this paused. With `wait`, waits for the local stack to stop."""
         with self._lock:
             self._closed = True
             redis, hold, self._redis, self._hold = self._redis, self._hold, None, None
@@ -183,7 +186,7 @@ class Backend:
 
     @contextmanager
     def naming_the_cause(self) -> Iterator[None]:
-        """A stack that was stopped, or a full disk, shows itself as all kinds of other errors."""
+        """Replaces an error that a stopped stack or a full disk caused with one that says so."""
         try:
             yield
         except (Blocked, Unavailable, RedisError, OSError, sqlite3.Error) as error:
@@ -202,7 +205,7 @@ class Backend:
         self._next_check = time.monotonic() + _CHECK_EVERY_SECONDS
         if is_inside_stack(self.settings):
             return
-        for loss in untold_losses(self.settings, redis):
+        for loss in unreported_damage(self.settings, redis):
             print(loss, file=sys.stderr)
         full = full_disk(self.settings)
         if full and not self._disk_was_full:

@@ -29,14 +29,17 @@ FilePath = str | os.PathLike[str]
 _PAGE = 500
 
 
+class _Format(BaseModel):
+    reflexq_archive: object
+
+
 class Header(BaseModel):
-    reflexq_archive: Literal[1]
     id: str
     fields: dict[str, str]
 
 
 class _Entry(BaseModel):
-    """Something that the batch's tasks share."""
+    """An attachment or a prompt's text, which several of the batch's tasks may share."""
 
     part: Literal["files", "texts"]
     name: str
@@ -96,7 +99,7 @@ class Archive:
         first = next(self._lines, None)
         if first is None or not first.text.startswith('{"reflexq_archive":'):
             raise InputError(f"{path} is not an archive. `reflexq archive` writes one.")
-        if (found := _parsed(first)["reflexq_archive"]) != FORMAT:
+        if (found := _read(_Format, first).reflexq_archive) != FORMAT:
             raise InputError(
                 f"{path} has format {found}, and this version of reflexq reads format {FORMAT}. "
                 "Upgrade reflexq."
@@ -134,18 +137,10 @@ class Archive:
             raise InputError(f"{self._path} holds {row} tasks, and should hold {self._total}.")
 
 
-def _parsed(line: Line) -> Any:
+def _read(model: type[Model], line: Line) -> Model:
     try:
         parsed = line.parse()
-        json.dumps(parsed, ensure_ascii=False).encode()
-    except (InputError, UnicodeError) as error:
-        raise InputError(f"{line.place}: {error}") from None
-    return parsed
-
-
-def _read(model: type[Model], line: Line) -> Model:
-    parsed = _parsed(line)
-    try:
+        json.dumps(parsed, ensure_ascii=False).encode()  # Refuses half of a surrogate pair.
         return validate(model, parsed)
-    except InputError as error:
+    except (InputError, UnicodeError) as error:
         raise InputError(f"{line.place}: {error}") from None

@@ -1,15 +1,12 @@
 """`reflexq compare`."""
 
-import functools
-import inspect
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from reflexq.cli.connect import open_backend
-from reflexq.cli.flags import BatchFlags, takes_batch_flags
+from reflexq.cli.flags import BatchFlags, takes_flags
 from reflexq.cli.terminal import Exit, JsonFlag, fail, note, print_json
 
 if TYPE_CHECKING:
@@ -35,19 +32,7 @@ def _flag(metavar: str, text: str) -> Any:
     return typer.Option(help=text, metavar=metavar, rich_help_panel="Comparison")
 
 
-def _without_arm_flags(command: Callable[..., None]) -> Callable[..., None]:
-    @functools.wraps(command)
-    def narrowed(**given: Any) -> None:
-        command(**given, **dict.fromkeys(_SET_BY_ARMS))
-
-    parameters = inspect.signature(command).parameters.values()
-    kept = [one for one in parameters if one.name not in _SET_BY_ARMS]
-    vars(narrowed)["__signature__"] = inspect.Signature(kept)
-    return narrowed
-
-
-@_without_arm_flags
-@takes_batch_flags
+@takes_flags(BatchFlags, own_first=False, **dict.fromkeys(_SET_BY_ARMS))
 def compare(
     flags: BatchFlags,
     arms: Annotated[

@@ -1,7 +1,6 @@
 """The file that --config names. Its faults are reported together, by line."""
 
 import re
-import tomllib
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from reflexq.files.formats.options import completed_by_rows
 from reflexq.files.formats.rows import Faults
 from reflexq.pipelines.common.encoding import read_text
 from reflexq.pipelines.errors import InputError
+from reflexq.workers.settings.config_file import by_option_name, parse_toml
 
 _MOST_BYTES = 4 * 2**20
 _ONLY_FLAGS = ("batch_id", "limit", "out", "dry_run", "tasks", "json")
@@ -21,9 +21,9 @@ def read_config(path: Path, columns: Collection[str] = ()) -> dict[str, Any]:
     if path.is_file() and path.stat().st_size > _MOST_BYTES:
         raise InputError(f"{path} is longer than 4 MB, so it is no config file.")
     text = read_text(path)
-    config, lines = _parsed(path, text), text.split("\n")
-    unfinished = completed_by_rows(_by_name(config)) | completed_by_rows(
-        _by_name(config) | {"columns": dict.fromkeys(columns)}
+    config, lines = parse_toml(path, text), text.split("\n")
+    unfinished = completed_by_rows(by_option_name(config)) | completed_by_rows(
+        by_option_name(config) | {"columns": dict.fromkeys(columns)}
     )
     options: dict[str, Any] = {}
     with Faults() as faults:
@@ -32,22 +32,11 @@ def read_config(path: Path, columns: Collection[str] = ()) -> dict[str, Any]:
             try:
                 if name in options:
                     raise InputError(f'the option "{name}" is given twice.')
-                settle = _located if name in unfinished else _checked
-                options[name] = settle(name, value, path.parent)
+                resolve = _with_absolute_database if name in unfinished else _checked
+                options[name] = resolve(name, value, path.parent)
             except InputError as error:
                 faults.add(_place(path, lines, key), error)
     return options
-
-
-def _parsed(path: Path, text: str) -> dict[str, Any]:
-    try:
-        return tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not TOML: {error}.") from None
-
-
-def _by_name(config: dict[str, Any]) -> dict[str, Any]:
-    return {key.replace("-", "_"): value for key, value in config.items()}
 
 
 def _checked(name: str, value: Any, folder: Path) -> object:
@@ -64,7 +53,7 @@ def _checked(name: str, value: Any, folder: Path) -> object:
     return value
 
 
-def _located(_: str, check: Any, folder: Path) -> object:
+def _with_absolute_database(_: str, check: Any, folder: Path) -> object:
     """Makes the check's database path absolute, or rows would resolve it from the task file."""
     database = check.get("database") if isinstance(check, dict) else None
     if isinstance(database, str) and (folder / database).is_file():

@@ -22,7 +22,7 @@ def open_backend(*, lasting: bool = False) -> Iterator["Backend"]:
 
     backend, interrupts = Backend(load_settings(), lasting=lasting), Interrupts()
     try:
-        with backend.naming_the_cause(), explaining_redis(), _ending_with_the_stack(backend):
+        with backend.naming_the_cause(), explaining_redis(), _interrupted_by_down(backend):
             yield backend
     finally:
         # The stack stops by itself, so Ctrl-C may skip the wait for it.
@@ -32,7 +32,7 @@ def open_backend(*, lasting: bool = False) -> Iterator["Backend"]:
 
 
 @contextmanager
-def _ending_with_the_stack(backend: "Backend") -> Iterator[None]:
+def _interrupted_by_down(backend: "Backend") -> Iterator[None]:
     """After `reflexq down`, ends a command that only serves pages or waits for a key or Redis."""
     from reflexq.stack.hold import StackStopped
 

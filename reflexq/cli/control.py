@@ -1,8 +1,9 @@
 """Commands that steer a batch which has been submitted."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -22,12 +23,14 @@ Detach = Annotated[
 
 def pause(batch_id: BatchId, as_json: JsonFlag = False) -> None:
     """Start no more steps. Those under way finish and are kept."""
-    _steer(batch_id, lambda batch: batch.pause(), as_json)
+    with _then_status(batch_id, as_json) as batch:
+        batch.pause()
 
 
 def cancel(batch_id: BatchId, as_json: JsonFlag = False) -> None:
     """Stop a batch for good. Finished tasks keep their results."""
-    _steer(batch_id, lambda batch: batch.cancel(), as_json)
+    with _then_status(batch_id, as_json) as batch:
+        batch.cancel()
 
 
 @takes_flags(PaceFlags)
@@ -39,7 +42,8 @@ def resume(
     as_json: JsonFlag = False,
 ) -> None:
     """Go on with a paused batch, perhaps with a higher budget."""
-    _go_on(batch_id, flags, lambda batch, options: batch.resume(**options), out, detach, as_json)
+    with _then_follow(batch_id, flags, out, detach, as_json) as batch:
+        batch.resume(**flags.options())
 
 
 @takes_flags(PaceFlags)
@@ -57,12 +61,9 @@ def retry(
     as_json: JsonFlag = False,
 ) -> None:
     """Put a batch's errored or failed tasks back to work."""
-
-    def start(batch: "Batch", options: dict[str, Any]) -> None:
-        reopened = batch.retry(errors=errors or not failed, failed=failed, **options)
+    with _then_follow(batch_id, flags, out, detach, as_json) as batch:
+        reopened = batch.retry(errors=errors or not failed, failed=failed, **flags.options())
         note(f"Retrying {count(reopened, 'task')}." if reopened else "There is nothing to retry.")
-
-    _go_on(batch_id, flags, start, out, detach, as_json)
 
 
 @takes_flags(FileFlags)
@@ -78,34 +79,28 @@ def recheck(
     as_json: JsonFlag = False,
 ) -> None:
     """Judge the stored answers again, at no actor call, and withdraw what wrong verdicts taught."""
-    _go_on(
-        batch_id,
-        flags,
-        lambda batch, given: batch.recheck(tasks, **given),
-        out,
-        detach,
-        as_json,
-        tasks,
-    )
+    with _then_follow(batch_id, flags, out, detach, as_json, tasks) as batch:
+        batch.recheck(tasks, **flags.options())
 
 
-def _steer(batch_id: str, action: Callable[["Batch"], None], as_json: bool) -> None:
+@contextmanager
+def _then_status(batch_id: str, as_json: bool) -> Iterator["Batch"]:
     from reflexq.cli.summary import print_status
 
     with opened_batch(batch_id) as (_, batch):
-        action(batch)
+        yield batch
         print_status(batch.status(), as_json)
 
 
-def _go_on(
+@contextmanager
+def _then_follow(
     batch_id: str,
     flags: PaceFlags,
-    start: Callable[["Batch", dict[str, Any]], None],
     out: Path | None,
     detach: bool,
     as_json: bool,
     tasks: Path | None = None,
-) -> None:
+) -> Iterator["Batch"]:
     from reflexq.cli.summary import print_status
 
     if out and detach:
@@ -114,7 +109,7 @@ def _go_on(
     with opened_batch(batch_id) as (backend, batch):
         if detach and not backend.will_outlast_us(backend.ledger.options(batch.id)):
             raise InputError("The work would stop when this command ends. Leave out --detach.")
-        start(batch, flags.options())
+        yield batch
         if detach:
             print_status(batch.status(), as_json)
             return

@@ -1,5 +1,6 @@
 """The checks behind `reflexq doctor`. Each fault comes with its fix."""
 
+import shutil
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
@@ -11,7 +12,7 @@ from reflexq.memory.index.embedder import cached_embedder
 from reflexq.pipelines.errors import ReflexqError
 from reflexq.pipelines.sandbox.runner import isolation
 from reflexq.stack.damage import damaged_copies
-from reflexq.stack.disk import free_bytes, full_disk
+from reflexq.stack.disk import existing_ancestor, full_disk
 from reflexq.stack.redis_binary import find_redis
 from reflexq.workers.ledger.connection import without_login
 from reflexq.workers.queues import unserved_roles
@@ -29,7 +30,8 @@ def examine(backend: Backend) -> Iterator[Finding]:
     if full := full_disk(settings):
         yield Finding("disk", "fault", full)
     else:
-        yield Finding("disk", "ok", f"{free_bytes(settings.home) / 1e6:,.0f} MB free")
+        free = shutil.disk_usage(existing_ancestor(settings.home)).free
+        yield Finding("disk", "ok", f"{free / 1e6:,.0f} MB free")
     for name, check, remedy in (
         ("redis", _redis, _remedy(settings.redis_url, "REFLEXQ_REDIS_URL")),
         ("chroma", _chroma, _remedy(settings.chroma_url, "REFLEXQ_CHROMA_URL")),

@@ -1,4 +1,4 @@
-"""Commands that run the machinery, and check it."""
+"""Commands that start, stop and check the services and the workers."""
 
 import os
 import time
@@ -14,7 +14,7 @@ from reflexq.cli.dashboard import announce
 from reflexq.cli.terminal import Exit, JsonFlag, note, out, plain, print_json, say
 from reflexq.pipelines.errors import InputError
 from reflexq.workers.queues import ROLES
-from reflexq.workers.settings.supervisor_socket import Control
+from reflexq.workers.settings.supervisor_socket import ask_supervisor
 
 if TYPE_CHECKING:
     from reflexq.backend import Backend
@@ -118,10 +118,9 @@ def worker(
 
 
 def _join_local_stack(settings: "Settings") -> None:
-    """Its Chroma is on a port of its own choosing, and holds its own embedder's vectors."""
+    """The stack chose its Chroma's port and its embedder, so this worker must use the same."""
     try:
-        with Control(settings.sockets) as control:
-            stack = control.ask("describe")
+        stack = ask_supervisor(settings.sockets, "describe")
     except OSError:
         raise InputError(
             "Set REFLEXQ_REDIS_URL to the Redis to work from, or use `reflexq up`."

@@ -71,7 +71,7 @@ def print_firing(firing: "Firing", zone: str) -> None:
 def warn_if_no_beat(backend: "Backend") -> None:
     from reflexq.schedules.store import Store
 
-    if backend.is_local and not backend.hold.describe()["lasting"]:
+    if backend.is_local and not backend.is_up:
         note("Nothing fires until `reflexq up` runs.", "yellow")
     elif not backend.is_local and not Store(backend.redis).has_beat():
         note("No beat is running, so nothing fires. Start `reflexq serve beat`.", "yellow")

@@ -81,7 +81,7 @@ def list_schedules(as_json: JsonFlag = False) -> None:
 
     with open_backend() as backend:
         store = Store(backend.redis)
-        statuses = [ScheduleStatus.of(seen) for seen in store.all()]
+        statuses = [ScheduleStatus.of(snapshot) for snapshot in store.all()]
         if as_json:
             print_json([status.model_dump(mode="json") for status in statuses])
         elif not statuses:

@@ -44,7 +44,7 @@ def paired_test(arms: Arms, arm: str, other: str, measure: Measure) -> PairedTes
 def secondary_tests(design: Design, arms: Arms, score_trials: int) -> list[PairedTest]:
     tests = [
         paired_test(arms, design.subject, other, measure)
-        for other, measure in _questions(design, score_trials)
+        for other, measure in _distinct_tests(design, score_trials)
         if (other, measure) != (design.baseline, design.measure)
     ]
     adjusted = holm([test.p for test in tests])
@@ -67,7 +67,7 @@ def _direction(wins: int, losses: int) -> Conclusion:
     return "better" if wins > losses else "worse"
 
 
-def _questions(design: Design, score_trials: int) -> Iterator[tuple[str, Measure]]:
+def _distinct_tests(design: Design, score_trials: int) -> Iterator[tuple[str, Measure]]:
     """The distinct tests: arms without memory share a first trial, and a lone trial is final."""
     others = [arm for arm in design.arms if arm != design.subject]
     if design.learns:

@@ -145,19 +145,19 @@ def _question(row: Mapping[str, Any], fields: Fields, columns: Mapping[str, str]
 
 
 def _calibration(judge: str, batch: str, results: Sequence[Result]) -> Calibration:
-    heard = list(filter(_has_verdict, results))
+    judged = list(filter(_has_verdict, results))
     # Rank by kappa, since passing everything can win on agreement. The strictest wins a tie.
     sweep = {
-        threshold: agreement([(_passes_at(threshold, one), _label(one)) for one in heard])
-        for threshold in sorted({_out_of_ten(one) for one in heard}, reverse=True)
+        threshold: agreement([(_passes_at(threshold, one), _label(one)) for one in judged])
+        for threshold in sorted({_out_of_ten(one) for one in judged}, reverse=True)
     }
     useful = [threshold for threshold, found in sweep.items() if (found.kappa or 0) > 0]
     best = max(useful, key=lambda threshold: sweep[threshold].kappa or 0, default=None)
     return Calibration(
         judge=judge,
         batch=batch,
-        no_verdict=len(results) - len(heard),
-        agreement=agreement([(one.passed, _label(one)) for one in heard]) if heard else None,
+        no_verdict=len(results) - len(judged),
+        agreement=agreement([(one.passed, _label(one)) for one in judged]) if judged else None,
         best_threshold=best,
         at_best_threshold=None if best is None else sweep[best],
         tokens=sum(result.usage.tokens for result in results),

@@ -14,7 +14,7 @@ from reflexq.compare.report import ArmReport, Report
 from reflexq.compare.resampling import resample
 from reflexq.compare.runner import ComparisonPaused, Runner, Watch
 from reflexq.compare.scoring import Outcomes, Scorer
-from reflexq.compare.store import keep_finding
+from reflexq.compare.store import save_finding
 from reflexq.files.tasks.reader import Tasks
 from reflexq.pipelines.context import Host
 from reflexq.pipelines.errors import Blocked, InputError, Unavailable
@@ -88,7 +88,7 @@ class Comparison:
             report = self._report(self._arms(watch))
         except (Blocked, InputError, Unavailable) as error:
             raise ComparisonPaused(self.plan.id, str(error)) from error
-        keep_finding(self._backend.redis, report)
+        save_finding(self._backend.redis, report)
         return report
 
     def _arms(self, watch: Watch) -> dict[str, ArmReport]:
@@ -97,7 +97,7 @@ class Comparison:
         learning = batches.pop("learn").status().usage.tokens if design.learns else 0
         arms = {}
         for name, batch in batches.items():
-            outcomes = {result.id: scorer.whole(result) for result in batch.iter_results()}
+            outcomes = {result.id: scorer.all_trials(result) for result in batch.iter_results()}
             arms[name] = analysis.summarise(outcomes, learning if name in MEMORY_ARMS else 0)
         if "own" in batches:
             first = {one.id: scorer.first_trial(one) for one in batches["own"].iter_results()}
@@ -110,7 +110,7 @@ class Comparison:
     def _resample(self, first_trials: Outcomes, budget: int, watch: Watch) -> Outcomes:
         def sample(round_number: int, task_ids: list[str], trials: int) -> Outcomes:
             batch = self._runner.finish(self.plan.resampling(round_number, task_ids, trials), watch)
-            return {result.id: self._scorer.whole(result) for result in batch.iter_results()}
+            return {result.id: self._scorer.all_trials(result) for result in batch.iter_results()}
 
         return resample(first_trials, budget, sample)
 

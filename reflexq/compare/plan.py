@@ -63,7 +63,9 @@ class Plan:
         """The batches that are known beforehand, in order. Resampling's depend on their results."""
         arms, stages = self.design.arms, []
         if self.design.learns:
-            stages.append(Stage("learn", f"{self.id}.learn", self.split.learning, self._with()))
+            stages.append(
+                Stage("learn", f"{self.id}.learn", self.split.learning, self._options_with())
+            )
         if "own" in arms:
             stages.append(self._scoring("own", self.score_trials, memory="own"))
         elif not set(arms) <= MEMORY_ARMS.keys():
@@ -77,7 +79,7 @@ class Plan:
     def resampling(self, round_number: int, task_ids: Iterable[str], trials: int) -> Stage:
         wanted, shared = set(task_ids), self.options
         tasks = [task for task in self.split.held_out if task.id in wanted]
-        options = self._with(
+        options = self._options_with(
             strategy="resample",
             memory="own",
             max_trials=trials,
@@ -89,14 +91,16 @@ class Plan:
         return self._stage(f"resample-{round_number}", tasks, options)
 
     def _scoring(self, name: str, trials: int, **changes: object) -> Stage:
-        return self._stage(name, self.split.held_out, self._with(max_trials=trials, **changes))
+        return self._stage(
+            name, self.split.held_out, self._options_with(max_trials=trials, **changes)
+        )
 
     def _stage(self, name: str, tasks: Sequence[Task], options: dict[str, Any]) -> Stage:
         """Each stage has its own id, so that new held-out tasks can reuse the learning batch."""
         batch_id = f"{self.id}.{name}.{fingerprint(tasks, options['max_trials'])}"
         return Stage(name, batch_id, tasks, options)
 
-    def _with(self, **changes: object) -> dict[str, Any]:
+    def _options_with(self, **changes: object) -> dict[str, Any]:
         given = self.options.model_dump(exclude_unset=True)
         return given | {"namespace": self.namespace} | changes
 

@@ -44,7 +44,7 @@ def _next_round(failing: Outcomes, tokens: int) -> tuple[list[str], int]:
 
 
 def _joined(earlier: Outcome, later: Outcome) -> Outcome:
-    """The final answer is chosen as in one run: the best by the steering check, then the latest."""
+    """The final answer is chosen as in one run: the best by its `check`, then the latest."""
     best = max(later, earlier, key=lambda outcome: (outcome.passed, outcome.score))
     return best.replacing(
         first_try=earlier.first_try,

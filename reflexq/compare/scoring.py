@@ -17,7 +17,7 @@ class Outcome(Record):
     """Whether the first answer solved it. None if an error left that unknown."""
     final: bool | None
     passed: bool
-    """What the steering check said of the final answer."""
+    """The verdict of the task's `check`, not its hidden check, on the final answer."""
     score: float
     trials: int
     tokens: int
@@ -48,7 +48,7 @@ class Scorer:
                 "Score one trial only, or set REFLEXQ_ALLOW_UNSANDBOXED=1."
             )
 
-    def whole(self, result: Result) -> Outcome:
+    def all_trials(self, result: Result) -> Outcome:
         final = result.passed if result.hidden_passed is None else result.hidden_passed
         return Outcome(
             first_try=self._first_try(result),
@@ -62,7 +62,7 @@ class Scorer:
     def first_trial(self, result: Result) -> Outcome:
         """How the task would have ended with only one trial."""
         if not result.trials:
-            return self.whole(result)
+            return self.all_trials(result)
         trial, solved = result.trials[0], self._first_try(result)
         return Outcome(
             first_try=solved,

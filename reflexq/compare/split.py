@@ -31,11 +31,11 @@ def read_tasks(
 ) -> list[Task]:
     """The tasks, checked, with their ids and checks, and in an order that only the seed decides.
 
-    Files come sorted by kind, which would decide what the flat list holds and who is resampled.
+    Files come sorted by kind, which would decide what the flat list holds and which are resampled.
     """
     with closing(Spool(tasks, options, limit, reading)) as spool:
-        valid = [options.completed(Task.model_validate_json(stored)) for _, stored in spool]
-    return sorted(valid, key=lambda task: digest(options.seed or 0, _wording(task)))
+        valid = [options.completed(task) for task in spool.tasks()]
+    return sorted(valid, key=lambda task: digest(options.seed or 0, _normalised_prompt(task)))
 
 
 def divide(shuffled: Sequence[Task], learn_share: float) -> Split:
@@ -61,5 +61,5 @@ def fingerprint(tasks: Iterable[Task], *settings: object) -> str:
     return digest([task.model_dump(exclude_defaults=True) for task in tasks], *settings)[:10]
 
 
-def _wording(task: Task) -> tuple[str, ...]:
+def _normalised_prompt(task: Task) -> tuple[str, ...]:
     return tuple(" ".join(text.casefold().split()) for text in (task.system or "", task.prompt))

@@ -10,10 +10,7 @@ from typing import NamedTuple, Self
 ALPHA = 0.05
 _Z = NormalDist().inv_cdf(1 - ALPHA / 2)
 
-
-class Interval(NamedTuple):
-    low: float
-    high: float
+Interval = tuple[float, float]
 
 
 class Pairs(NamedTuple):
@@ -37,8 +34,8 @@ class Pairs(NamedTuple):
 def wilson(passed: int, total: int) -> Interval:
     """Wilson's score interval, which holds up for few tasks and for rates near 0 and 1."""
     centre = (passed + _Z**2 / 2) / (total + _Z**2)
-    reach = _Z * sqrt(passed * (total - passed) / total + _Z**2 / 4) / (total + _Z**2)
-    return Interval(centre - reach if passed else 0.0, centre + reach if passed < total else 1.0)
+    margin = _Z * sqrt(passed * (total - passed) / total + _Z**2 / 4) / (total + _Z**2)
+    return (centre - margin if passed else 0.0, centre + margin if passed < total else 1.0)
 
 
 def mcnemar(wins: int, losses: int) -> float:
@@ -53,13 +50,13 @@ def mcnemar(wins: int, losses: int) -> float:
 def newcombe(pairs: Pairs) -> Interval:
     """Newcombe's score interval for the difference between two paired rates."""
     total, correlation = sum(pairs), _correlation(pairs)
-    arm_down, arm_up = _reaches(pairs.both + pairs.wins, total)
-    other_down, other_up = _reaches(pairs.both + pairs.losses, total)
+    arm_down, arm_up = _margins(pairs.both + pairs.wins, total)
+    other_down, other_up = _margins(pairs.both + pairs.losses, total)
 
     def combined(one: float, other: float) -> float:
         return hypot(one - correlation * other, sqrt(1 - correlation**2) * other)
 
-    return Interval(
+    return (
         pairs.difference - combined(arm_down, other_up),
         pairs.difference + combined(arm_up, other_down),
     )
@@ -73,7 +70,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return [min(1.0, adjusted[p]) for p in p_values]
 
 
-def _reaches(passed: int, total: int) -> tuple[float, float]:
+def _margins(passed: int, total: int) -> tuple[float, float]:
     low, high = wilson(passed, total)
     return passed / total - low, high - passed / total
 

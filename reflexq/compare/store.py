@@ -20,7 +20,7 @@ class Finding(Record):
     """Without each task's outcome, which its batches hold."""
 
 
-def keep_finding(redis: Any, report: Report) -> None:
+def save_finding(redis: Any, report: Report) -> None:
     arms = {name: arm.replacing(outcomes={}) for name, arm in report.arms.items()}
     finding = Finding(finished=datetime.now(UTC), report=report.replacing(arms=arms))
     with redis.pipeline() as change:

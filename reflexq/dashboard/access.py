@@ -1,4 +1,4 @@
-"""Who may use the dashboard: the token's holder, from its own pages, by one of its own names."""
+"""Who may use the dashboard: requests need the token, a known Host and the same origin."""
 
 import hmac
 import re
@@ -37,7 +37,7 @@ class Access:
         self._is_everywhere = address in EVERYWHERE
 
     def require_own_site(self, request: Request) -> None:
-        """A foreign name that resolves to this machine would make its pages our origin."""
+        """Guards against DNS rebinding, by the Host header, and against cross-site requests."""
         name = host_of(request)
         if name not in self._hosts and not (self._is_everywhere and _is_address(name)):
             raise HTTPException(
@@ -55,9 +55,9 @@ class Access:
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
             return self.is_token(bearer)
-        # Browsers add cookies unasked, so a change must also show that it came from our page.
-        is_meant = request.method != "POST" or "origin" in request.headers
-        return is_meant and _same(request.cookies.get(_cookie(request), ""), self._session)
+        # Browsers add cookies unasked, so a POST must also have an Origin header.
+        has_origin = request.method != "POST" or "origin" in request.headers
+        return has_origin and _same(request.cookies.get(_cookie(request), ""), self._session)
 
     def sign_in(self, request: Request, response: Response) -> Response:
         # A platform's router ends TLS. Whoever forges its header only restricts their own cookie.

@@ -68,7 +68,8 @@ class Site:
             socket_timeout=_PROBE_SECONDS,
             socket_connect_timeout=_PROBE_SECONDS,
         )
-        self.app = Starlette(routes=[Route("/{path:path}", self._answer, methods=["GET", "POST"])])
+        route = Route("/{path:path}", self._answer, methods=["GET", "POST"])
+        self.app = Starlette(routes=[route], max_body_size=_LARGEST_FORM)
 
     async def _answer(self, request: Request) -> Response:
         try:
@@ -91,9 +92,13 @@ class Site:
             form = await _form_of(request)
             return self._sign_in(request, form.get("token", ""), form.get("next", "/"))
         if "token" in request.query_params and not is_action:
-            return self._sign_in(request, request.query_params["token"], _wanted(request))
+            return self._sign_in(
+                request, request.query_params["token"], _path_without_token(request)
+            )
         if not self._access.admits(request):
-            return _ask_for_token("/" if is_action else _wanted(request), is_wrong=False)
+            return _ask_for_token(
+                "/" if is_action else _path_without_token(request), is_wrong=False
+            )
         view = (_ACTIONS if is_action else _PAGES).get(path)
         if view is None:
             raise HTTPException(404, "There is no such page.")
@@ -116,17 +121,13 @@ class Site:
 
 
 async def _form_of(request: Request) -> dict[str, str]:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > _LARGEST_FORM:
-            raise HTTPException(413, f"The form is over {_LARGEST_FORM // 2**20} MB.")
+    body = await request.body()
     # Browsers send every line break as CRLF.
     fields = parse_qsl(body.decode(errors="replace"), keep_blank_values=True)
     return {name: value.replace("\r\n", "\n") for name, value in fields}
 
 
-def _wanted(request: Request) -> str:
+def _path_without_token(request: Request) -> str:
     query = urlencode({k: v for k, v in request.query_params.items() if k != "token"})
     return f"{request.scope['path']}?{query}".removesuffix("?")
 

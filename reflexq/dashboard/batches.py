@@ -27,7 +27,7 @@ class _Filter(Paged):
     failure: str | None = None
 
 
-class _Order(BaseModel):
+class _Action(BaseModel):
     id: str
     action: Literal["pause", "resume", "cancel"]
     max_batch_tokens: int | None = None
@@ -63,13 +63,13 @@ def one_batch(visit: Visit) -> Response:
 
 
 def steer(visit: Visit) -> Response:
-    order = visit.asked(_Order)
-    batch = find_batch(visit.backend, order.id)
+    asked = visit.asked(_Action)
+    batch = find_batch(visit.backend, asked.id)
     if (status := batch.status()).ended:
         raise InputError(f'Batch "{batch.id}" is {status.state}. Nothing was changed.')
-    if order.action == "resume":
-        batch.resume(**order.model_dump(exclude={"id", "action"}, exclude_none=True))
-    elif order.action == "pause":
+    if asked.action == "resume":
+        batch.resume(**asked.model_dump(exclude={"id", "action"}, exclude_none=True))
+    elif asked.action == "pause":
         batch.pause()
     else:
         batch.cancel()

@@ -9,7 +9,7 @@ from reflexq.dashboard.visit import Page, Paged, Visit
 _SHOWN = 20
 
 
-class _Wanted(BaseModel):
+class _Query(BaseModel):
     id: str
 
 
@@ -20,5 +20,5 @@ def every_comparison(visit: Visit) -> Response:
 
 
 def one_comparison(visit: Visit) -> Response:
-    finding = read_finding(visit.backend.redis, visit.asked(_Wanted).id)
+    finding = read_finding(visit.backend.redis, visit.asked(_Query).id)
     return visit.page("comparison", report=finding.report, finished=finding.finished)

@@ -2,6 +2,8 @@
 
 import re
 from difflib import SequenceMatcher
+from itertools import takewhile
+from operator import eq
 from typing import Literal, NamedTuple
 
 from reflexq.pipelines.text import HAN
@@ -26,24 +28,23 @@ def changes(old: str, new: str) -> list[Change]:
         before, after = ["".join(before)], ["".join(after)]
     found = [Change("same", head)]
     for how, a, b, c, d in SequenceMatcher(None, before, after).get_opcodes():
-        gone, come = "".join(before[a:b]), "".join(after[c:d])
+        removed, added = "".join(before[a:b]), "".join(after[c:d])
         found += (
-            [Change("same", come)]
+            [Change("same", added)]
             if how == "equal"
-            else [Change("removed", gone), Change("added", come)]
+            else [Change("removed", removed), Change("added", added)]
         )
     return [change for change in (*found, Change("same", tail)) if change.text]
 
 
 def _trimmed(before: list[str], after: list[str]) -> tuple[str, list[str], list[str], str]:
     """Their common start, what is left of each, and their common end."""
-    start = _alike(before, after)
+    start = _common_start(before, after)
     head, before, after = before[:start], before[start:], after[start:]
-    end = _alike(before[::-1], after[::-1])
+    end = _common_start(before[::-1], after[::-1])
     tail = before[len(before) - end :]
     return "".join(head), before[: len(before) - end], after[: len(after) - end], "".join(tail)
 
 
-def _alike(one: list[str], other: list[str]) -> int:
-    unlike = (place for place, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(unlike, min(len(one), len(other)))
+def _common_start(one: list[str], other: list[str]) -> int:
+    return sum(takewhile(bool, map(eq, one, other)))

@@ -10,8 +10,7 @@ from reflexq.backend import Backend
 from reflexq.dashboard.rendering import render, style_sheet
 from reflexq.dashboard.stories import Story
 from reflexq.dashboard.summary import Summary
-from reflexq.files.jsonl import check_writable
-from reflexq.pipelines.errors import InputError
+from reflexq.files.jsonl import check_writable, write_bytes
 from reflexq.workers.ledger.admission.order import stride
 
 _LONGEST_TEXT = 10_000
@@ -32,10 +31,7 @@ def write_report(backend: Backend, batch: str, path: Path, most_stories: int) ->
         style=style_sheet(),
         style_hash=base64.b64encode(digest).decode(),
     )
-    try:
-        path.write_text(page, "utf-8")
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+    write_bytes(path, [page.encode()])
     return len(rows), summary.status.total
 
 

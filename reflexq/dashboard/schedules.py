@@ -15,7 +15,7 @@ _SCHEDULES = 10
 _FIRINGS = 5
 
 
-class _Order(BaseModel):
+class _Action(BaseModel):
     name: str
     action: Literal["pause", "resume", "run"]
 
@@ -31,7 +31,7 @@ def every_schedule(visit: Visit) -> Response:
 
 
 def steer(visit: Visit) -> Response:
-    order = visit.asked(_Order)
-    schedule = Schedules(visit.backend).get(order.name)
-    {"pause": schedule.pause, "resume": schedule.resume, "run": schedule.run_now}[order.action]()
+    asked = visit.asked(_Action)
+    schedule = Schedules(visit.backend).get(asked.name)
+    {"pause": schedule.pause, "resume": schedule.resume, "run": schedule.run_now}[asked.action]()
     return visit.back("/schedules")

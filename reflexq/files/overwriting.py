@@ -5,10 +5,9 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from reflexq.pipelines.errors import InputError
 
@@ -19,33 +18,24 @@ _LONGEST_LINE = 2**28
 _TABLE_HEADER = re.compile(rb'(?:\xef\xbb\xbf)?"?id"?[,;\t][^\n]*')
 
 
-class _Start(NamedTuple):
-    head: bytes
-    names: set[str]
-    """The keys of its first row, or its columns."""
-
-
-class _Kind(NamedTuple):
-    noun: str
-    fits: Callable[[_Start], object]
-
-
-def _with_names(*names: str) -> Callable[[_Start], bool]:
-    return lambda start: start.names.issuperset(names)
-
-
-def _starting(pattern: str) -> Callable[[_Start], object]:
-    return lambda start: re.match(pattern.encode("utf-8"), start.head, re.DOTALL)
-
-
-_KINDS: dict[Output, _Kind] = {
-    "results": _Kind("results", _with_names("id", "status", "stop_reason", "hidden_passed")),
-    "archive": _Kind("an archive", _with_names("reflexq_archive")),
-    "lessons": _Kind("an export of lessons", _with_names("format", "kind", "text", "state")),
-    "report": _Kind("a report", _starting("<!doctype html>.* · reflexq</title>")),
-    "plot": _Kind("a plot", _starting(r"(?:\x89PNG|<\?xml).*reflexq compare")),
+_NOUNS = {
+    "results": "results",
+    "archive": "an archive",
+    "lessons": "an export of lessons",
+    "report": "a report",
+    "plot": "a plot",
 }
-
+# An output is recognised by the keys or columns of its first row, or else by its first bytes.
+_KEYS = {
+    "results": {"id", "status", "stop_reason", "hidden_passed"},
+    "archive": {"reflexq_archive"},
+    "lessons": {"format", "kind", "text", "state"},
+}
+_STARTS = {
+    "report": "<!doctype html>.* · reflexq</title>".encode(),
+    "plot": rb"(?:\x89PNG|<\?xml).*reflexq compare",
+    "empty": rb"\Z",
+}
 _inputs: set[tuple[int, int, int]] = set()
 
 
@@ -57,15 +47,13 @@ def note_input(file: Path | int) -> None:
 
 def check_replaceable(path: Path, kind: Output) -> None:
     """Raises `InputError` unless this existing file is empty or an earlier output of `kind`."""
-    start = _start_of(path)
-    found = next((name for name, one in _KINDS.items() if start and one.fits(start)), None)
-    wanted = _KINDS[kind].noun
+    found, wanted = _kind_of(path), _NOUNS[kind]
     if _identity(path) in _inputs:
         cause = "the tasks were read from it"
-    elif (start and not start.head) or found == kind:
+    elif found in (kind, "empty"):
         return
     elif found:
-        cause = f"it holds {_KINDS[found].noun}, not {wanted}"
+        cause = f"it holds {_NOUNS[found]}, not {wanted}"
     else:
         cause = f"it holds something other than {wanted} from reflexq"
     raise InputError(f"Will not overwrite {path}: {cause}. Give another name, or delete it first.")
@@ -77,20 +65,22 @@ def _identity(file: Path | int) -> tuple[int, int, int]:
     return found.st_dev, found.st_ino, found.st_mtime_ns
 
 
-def _start_of(path: Path) -> _Start | None:
-    """The file's first bytes and its keys or columns, or None if it cannot be read."""
-    with suppress(OSError, EOFError, zlib.error), path.open("rb") as raw:
+def _kind_of(path: Path) -> str | None:
+    """A key of `_KEYS` or `_STARTS`. None for any other file, or one that cannot be read."""
+    with (
+        suppress(OSError, EOFError, zlib.error, ValueError, RecursionError),
+        path.open("rb") as raw,
+    ):
         file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
         head = file.read(_HEAD_BYTES)
-        if header := _TABLE_HEADER.match(head):
-            return _Start(head, set(re.findall(r"\w+", header[0].decode(errors="replace"))))
         file.seek(0)
-        return _Start(head, _keys(file.readline(_LONGEST_LINE)) if head[:1] == b"{" else set())
+        if header := _TABLE_HEADER.match(head):
+            keys = set(re.findall(r"\w+", header[0].decode(errors="replace")))
+        elif head.startswith(b"{"):
+            keys = set(json.loads(file.readline(_LONGEST_LINE)))
+        else:
+            return next(
+                (k for k, start in _STARTS.items() if re.match(start, head, re.DOTALL)), None
+            )
+        return next((kind for kind, needed in _KEYS.items() if needed <= keys), None)
     return None
-
-
-def _keys(line: bytes) -> set[str]:
-    try:
-        return set(json.loads(line))
-    except (ValueError, RecursionError):
-        return set()

@@ -49,13 +49,6 @@ class ChatFormat:
         return self._control.sub(rf"\g<0>{_BREAK}", well_formed(text))
 
 
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes())) if path.is_file() else {}
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{path} is not a JSON object: {error}") from error
-
-
 def _load_tokenizer(folder: Path) -> Any:
     """Also renders the chat template once, so that a missing or invalid one is reported now."""
     from transformers import PreTrainedTokenizerFast
@@ -81,7 +74,11 @@ def _control_pattern(tokenizer: Any, template: str) -> re.Pattern[str]:
 
 
 def _end_ids(folder: Path, eos_token_id: int | None) -> frozenset[int]:
-    listed = _read_json(folder / "generation_config.json").get("eos_token_id")
+    path = folder / "generation_config.json"
+    try:
+        listed = json.loads(path.read_bytes()).get("eos_token_id") if path.is_file() else None
+    except (ValueError, AttributeError) as error:
+        raise InputError(f"{path} is not a JSON object: {error}") from error
     ids = listed if isinstance(listed, list) else [listed]
     ids.append(eos_token_id)
     if not (known := frozenset(id for id in ids if id is not None)):

@@ -11,7 +11,6 @@ import uuid
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from queue import Empty, SimpleQueue
 from typing import Any
 
 import uvicorn
@@ -25,8 +24,6 @@ MAX_BODY_BYTES = 16 * 2**20
 
 # Closing an idle connection can race with a client's next call, and would look like an outage.
 _KEEP_ALIVE_SECONDS = 24 * 3600
-_IDLE_THREAD_SECONDS = 0.5
-
 log = logging.getLogger(__name__)
 
 
@@ -99,7 +96,6 @@ class ChatServer:
         observe: Callable[[Request], None] = lambda request: None,
     ) -> None:
         self._answer, self._observe, self._model, self._api_key = answer, observe, model, api_key
-        self._threads = _DaemonPool()
         app = Starlette(
             routes=[
                 Route("/v1/chat/completions", self._complete, methods=["POST"]),
@@ -163,37 +159,16 @@ class ChatServer:
             return _WRONG_KEY
         future: Future[Reply | Failure] = Future()
         future.set_running_or_notify_cancel()
-        self._threads.run(lambda: future.set_result(self._answer_or_fail(request)))
+        # In Python's thread pool or anyio's, a call that blocks would prevent exit.
+        threading.Thread(target=self._answer_into, args=(future, request), daemon=True).start()
         return await asyncio.wrap_future(future)
 
-    def _answer_or_fail(self, request: Request) -> Reply | Failure:
+    def _answer_into(self, future: Future[Reply | Failure], request: Request) -> None:
         try:
-            return self._answer(request)
+            future.set_result(self._answer(request))
         except Exception as error:
             log.exception("A request failed.")
-            return Failure(500, f"{type(error).__name__}: {error}")
-
-
-class _DaemonPool:
-    """A thread pool with no cap. In Python's pool or anyio's, a blocked call would prevent exit."""
-
-    def __init__(self) -> None:
-        self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
-        self._idle = threading.Semaphore(0)
-
-    def run(self, job: Callable[[], None]) -> None:
-        self._jobs.put(job)
-        if not self._idle.acquire(blocking=False):
-            threading.Thread(target=self._work, daemon=True).start()
-
-    def _work(self) -> None:
-        while True:
-            try:
-                self._jobs.get(timeout=_IDLE_THREAD_SECONDS)()
-                self._idle.release()
-            except Empty:
-                if self._idle.acquire(blocking=False):
-                    return
+            future.set_result(Failure(500, f"{type(error).__name__}: {error}"))
 
 
 class _AbruptServer(uvicorn.Server):

@@ -10,7 +10,6 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from reflexq.local_model.chat_format import ChatFormat, Message
 from reflexq.local_model.chat_server import Failure, Reply, Request, text_of
-from reflexq.local_model.sampling import Sampling
 from reflexq.pipelines.common.validation import validate
 from reflexq.pipelines.errors import InputError
 
@@ -25,6 +24,20 @@ _NO_TOOLS = Failure(
     "prompt.",
     "unsupported_parameter",
 )
+
+
+@dataclass(frozen=True)
+class Sampling:
+    temperature: float
+    top_p: float
+    random: Random
+    is_seeded: bool
+
+    def draw(self, logits: Any) -> int:
+        chances, tokens = (logits / self.temperature).softmax(dim=0).sort(descending=True)
+        so_far = chances.cumsum(dim=0)
+        nucleus = so_far[so_far - chances < self.top_p]
+        return int(tokens[(nucleus < self.random.random() * nucleus[-1]).sum()])
 
 
 @dataclass(eq=False)

@@ -24,7 +24,7 @@ _TICK_SECONDS = 1
 
 
 class SteadyScheduler(Scheduler):  # type: ignore[misc]
-    """Celery's own goes by the wall clock, and falls silent for as long as that is set back."""
+    """Uses the monotonic clock. Celery's scheduler stalls when the wall clock is set back."""
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)

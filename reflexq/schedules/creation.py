@@ -1,4 +1,4 @@
-"""Checks all that a new schedule will need, since its first slot may come when nobody is there."""
+"""Validates a new schedule in full, since it may first fire when nobody is watching."""
 
 import logging
 import os
@@ -21,13 +21,13 @@ from reflexq.pipelines.errors import InputError, did_you_mean
 from reflexq.pipelines.options import Options, is_local
 from reflexq.pipelines.plugins.decorators import SINKS, SOURCES
 from reflexq.schedules.definition import BATCH_JOBS, Definition, Job
-from reflexq.schedules.rows import to_read_later
+from reflexq.schedules.rows import stored_reading_options
 from reflexq.schedules.store import Store
 from reflexq.schedules.timing import Timing
 from reflexq.workers.ledger.admission.headroom import require_room, stored_size
 from reflexq.workers.settings.config_file import own_keys, shared_options
 from reflexq.workers.settings.environment import Settings
-from reflexq.workers.settings.supervisor_socket import Control
+from reflexq.workers.settings.supervisor_socket import ask_supervisor
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ def create(
 
 
 def require_up(backend: Backend) -> None:
-    if backend.is_local and not backend.hold.describe()["lasting"]:
+    if backend.is_local and not backend.is_up:
         raise InputError(
             "On the local stack, a schedule fires only while `reflexq up` runs. "
             "Start that in another terminal first."
@@ -80,7 +80,9 @@ def require_up(backend: Backend) -> None:
 def plan(backend: Backend, name: str, given: Mapping[str, Any], options: Mapping[str, Any]) -> Plan:
     if check_component_name(name).startswith("-"):
         raise InputError(f'The name "{name}" cannot start with "-".')
-    fields = {key: value for key, value in given.items() if _is_given(value)}
+    fields = {
+        key: value for key, value in given.items() if value is not None and value is not False
+    }
     job = _job_of(fields)
     timing = _timing(*(fields.pop(key, None) for key in ("cron", "timezone", "every")))
     tasks, options = fields.pop("tasks", None), dict(options)
@@ -93,7 +95,7 @@ def plan(backend: Backend, name: str, given: Mapping[str, Any], options: Mapping
     if "grace" in fields:
         fields["grace"] = as_duration(fields["grace"]).total_seconds()
     own = {"name": name, "mark": secrets.token_hex(3), "timing": timing, "job": job}
-    definition = _with_places(validate(Definition, fields | own, noun="argument"))
+    definition = _with_checked_paths(validate(Definition, fields | own, noun="argument"))
     for registry, wanted in ((SOURCES, "source"), (SINKS, "sink"), (WEBHOOKS, "webhook")):
         if wanted in fields:
             registry.find(fields[wanted])
@@ -102,10 +104,6 @@ def plan(backend: Backend, name: str, given: Mapping[str, Any], options: Mapping
     if unused := sorted(key for key, value in options.items() if value is not None):
         raise InputError(f'A clean-up calls no model, so it has no use for "{unused[0]}".')
     return Plan(definition, [], None, runs_code=False)
-
-
-def _is_given(value: object) -> bool:
-    return value is not None and value is not False
 
 
 def _job_of(fields: Mapping[str, Any]) -> Job:
@@ -152,11 +150,11 @@ def _zone(name: str) -> str:
     return known[name.lower()]
 
 
-def _with_places(definition: Definition) -> Definition:
+def _with_checked_paths(definition: Definition) -> Definition:
     given = {field: getattr(definition, field) for field in ("watch", "out", "archive_to")}
-    places = {field: path.expanduser().absolute() for field, path in given.items() if path}
-    storable([str(path) for path in places.values()])
-    for field, path in places.items():
+    paths = {field: path.expanduser().absolute() for field, path in given.items() if path}
+    storable([str(path) for path in paths.values()])
+    for field, path in paths.items():
         if field != "watch" and not (path.is_dir() and os.access(path, os.W_OK)):
             raise InputError(
                 f'"{field}" must be a folder that you can write to, and {path} is not.'
@@ -165,9 +163,9 @@ def _with_places(definition: Definition) -> Definition:
             (path.is_dir() or path.is_file()) and os.access(path, os.R_OK)
         ):
             raise InputError(f"Cannot watch {path}: it is not a file or folder that you can read.")
-    if {"watch", "out"} <= places.keys() and places["watch"].samefile(places["out"]):
-        raise InputError(f"Results in {places['out']} would be read as tasks. Give another folder.")
-    return definition.replacing(**places)
+    if {"watch", "out"} <= paths.keys() and paths["watch"].samefile(paths["out"]):
+        raise InputError(f"Results in {paths['out']} would be read as tasks. Give another folder.")
+    return definition.replacing(**paths)
 
 
 def _with_options(
@@ -184,25 +182,23 @@ def _with_options(
     decided = settled.model_dump(include={"model", "base_url", "project"}, exclude_none=True)
     kept = given.model_dump(mode="json", exclude_unset=True) | decided
     if definition.job in ("watch", "source"):
-        kept |= to_read_later(options, given)
-    stored, runs_code = ([], False) if tasks is None else _stored(backend, tasks, options)
+        kept |= stored_reading_options(options, given)
     shared = shared_options(backend.settings).model_dump(mode="json", exclude_unset=True)
-    return Plan(definition.replacing(options=kept, shared=shared), stored, settled, runs_code)
-
-
-def _stored(backend: Backend, tasks: Tasks, options: Mapping[str, Any]) -> tuple[list[str], bool]:
+    definition = definition.replacing(options=kept, shared=shared)
+    if tasks is None:
+        return Plan(definition, [], settled, runs_code=False)
     with submission(backend, tasks, options) as checked:
-        return [stored for _, stored in checked.tasks], checked.tasks.runs_code
+        stored = [task for _, task in checked.tasks]
+        return Plan(definition, stored, settled, checked.tasks.runs_code)
 
 
 def _warn_of_keys(settings: Settings, options: Options) -> None:
     urls = {options.route(model).endpoint.base_url for model in options.models}
-    with Control(settings.sockets) as control:
-        for url in own_keys(settings, options):
-            if url in urls and not control.ask("key", batch=None, url=url)["key"]:
-                log.warning(
-                    "A schedule does not keep your key, and `reflexq up` has none for %s. If that "
-                    "needs one, start `reflexq up` with the key, and with that URL as "
-                    "OPENAI_BASE_URL or as an endpoint in REFLEXQ_CONFIG.",
-                    url,
-                )
+    for url in urls & own_keys(settings, options).keys():
+        if not ask_supervisor(settings.sockets, "key", batch=None, url=url)["key"]:
+            log.warning(
+                "A schedule does not keep your key, and `reflexq up` has none for %s. If that "
+                "needs one, start `reflexq up` with the key, and with that URL as "
+                "OPENAI_BASE_URL or as an endpoint in REFLEXQ_CONFIG.",
+                url,
+            )

@@ -21,7 +21,7 @@ class Definition(Record):
 
     name: str
     mark: str
-    """Tells its batches from those of an earlier schedule that had the name."""
+    """A random suffix for its batch ids, which an earlier schedule of this name did not use."""
     timing: Timing
     missed: Missed = "latest"
     grace: float = 300
@@ -44,14 +44,9 @@ class Definition(Record):
 
     @field_validator("options")
     @classmethod
-    def _with_its_memory(cls, options: dict[str, Any]) -> dict[str, Any]:
-        """A schedule that was stored before projects had memories goes on with the one it had."""
+    def _default_namespace(cls, options: dict[str, Any]) -> dict[str, Any]:
+        """A schedule that was stored before projects had memories keeps the default namespace."""
         return options if "project" in options else {"namespace": "default", **options}
-
-    @property
-    def namespace(self) -> str:
-        """Of a schedule that consolidates."""
-        return str(self.options["namespace"])
 
     def describe(self) -> str:
         return {

@@ -1,12 +1,12 @@
-"""The handles on the schedules, and on one of them."""
+"""The public API for schedules: `Client.schedules`, and each `Schedule`."""
 
-import os
 import secrets
 from datetime import datetime
 from functools import partial
 from typing import Any, Self
 
 from reflexq.backend import Backend
+from reflexq.batches.archive_file import FilePath
 from reflexq.files.tasks.reader import Tasks
 from reflexq.pipelines.common.durations import Duration
 from reflexq.pipelines.common.names import check_component_name
@@ -19,10 +19,6 @@ from reflexq.schedules.state import Firing, Snapshot, as_time
 from reflexq.schedules.store import Store
 from reflexq.workers.ledger.connection import explaining_redis
 
-Place = str | os.PathLike[str]
-
-_REFUSED = "Nothing was scheduled."
-
 
 class ScheduleStatus(Record):
     name: str
@@ -34,14 +30,14 @@ class ScheduleStatus(Record):
     definition: Definition
 
     @classmethod
-    def of(cls, seen: Snapshot) -> Self:
+    def of(cls, snapshot: Snapshot) -> Self:
         return cls(
-            name=seen.definition.name,
-            paused=seen.state.paused,
-            next=None if seen.state.paused else as_time(seen.state.next),
-            unsent_notices=seen.notices,
-            webhook_trouble=seen.state.webhook.trouble,
-            definition=seen.definition,
+            name=snapshot.definition.name,
+            paused=snapshot.state.paused,
+            next=None if snapshot.state.paused else as_time(snapshot.state.next),
+            unsent_notices=snapshot.notices,
+            webhook_trouble=snapshot.state.webhook.trouble,
+            definition=snapshot.definition,
         )
 
 
@@ -78,9 +74,9 @@ class Schedule:
     @explaining_redis()
     def run_now(self) -> Firing:
         """Have beat fire it once more, even if it is paused. Returns at once."""
-        seen = self._store.read(self.name)
+        snapshot = self._store.read(self.name)
         creation.require_up(self._backend)
-        firing = slots.firing_at(seen.definition, seen.now, f"now-{secrets.token_hex(3)}")
+        firing = slots.firing_at(snapshot.definition, snapshot.now, f"now-{secrets.token_hex(3)}")
         self._store.change(self.name, partial(slots.add, firing))
         return firing
 
@@ -102,7 +98,7 @@ class Schedules:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
 
-    @taking(BATCH_OPTIONS, _REFUSED)
+    @taking(BATCH_OPTIONS, "Nothing was scheduled.")
     @explaining_redis()
     def create(
         self,
@@ -112,14 +108,14 @@ class Schedules:
         timezone: str | None = None,
         every: Duration | None = None,
         tasks: Tasks | None = None,
-        watch: Place | None = None,
+        watch: FilePath | None = None,
         source: str | None = None,
         consolidate: str | None = None,
         clean_up: Duration | None = None,
         limit: int | None = None,
-        archive_to: Place | None = None,
+        archive_to: FilePath | None = None,
         with_lessons: bool = False,
-        out: Place | None = None,
+        out: FilePath | None = None,
         sink: str | None = None,
         webhook: str | None = None,
         missed: Missed = "latest",

@@ -1,11 +1,9 @@
-"""Where a schedule lies in Redis, and the scripts that change it."""
+"""A schedule's keys in Redis, and the scripts that change it."""
 
-from functools import cache
 from importlib.resources import files
 from typing import Any, Literal
 
 from redis import Redis
-from redis.commands.core import Script
 
 NAMES = "reflexq:schedules"
 BEAT = "reflexq:worker:beat"
@@ -19,9 +17,5 @@ def key_of(name: str, part: Part | None = None) -> str:
 
 
 def run(redis: Redis, script: str, *arguments: str | int) -> Any:
-    return _loaded(script)(args=arguments, client=redis)
-
-
-@cache
-def _loaded(script: str) -> Script:
-    return Script(None, (files("reflexq.schedules") / f"{script}.lua").read_bytes())  # type: ignore[arg-type]
+    source = (files("reflexq.schedules") / f"{script}.lua").read_bytes()
+    return redis.register_script(source)(args=arguments)

@@ -1,4 +1,7 @@
-"""The right to do one of a schedule's duties, which only one beat has at a time."""
+"""A lock that lets only one beat at a time run a schedule's firings, or send its notices.
+
+It is not redis-py's `Lock`, whose expiry would lie far ahead once Redis's clock was set back.
+"""
 
 import secrets
 import threading

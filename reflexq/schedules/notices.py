@@ -16,23 +16,27 @@ log = logging.getLogger(__name__)
 def notify(store: Store, lease: Lease) -> None:
     key = key_of(lease.name, "notices")
     while oldest := store.redis.lindex(key, -1):
-        seen, notice = store.read(lease.name), json.loads(oldest)
-        if not seen.state.webhook.is_due(seen.now):
+        snapshot, notice = store.read(lease.name), json.loads(oldest)
+        if not snapshot.state.webhook.is_due(snapshot.now):
             return
         try:
-            WEBHOOKS.require(str(seen.definition.webhook))(notice, notice["id"])
+            WEBHOOKS.require(str(snapshot.definition.webhook))(notice, notice["id"])
             retry = Retry()
         except (Unavailable, Blocked) as error:
-            _note(store, lease, seen.state.webhook.begun().failed(str(error), store.now()))
+            _save_retry(
+                store, lease, snapshot.state.webhook.begun().failed(str(error), store.now())
+            )
             return
         except ValueError as error:
-            # It refuses this very notice, which must not hold up the rest.
+            # The webhook rejects this one notice, which must not hold up the rest.
             retry = Retry(trouble=f"The notice {notice['id']} was dropped: {error}")
             log.warning("%s", retry.trouble)
         lease.write("LREM", key, "-1", oldest)
-        if retry != seen.state.webhook:
-            _note(store, lease, retry)
+        if retry != snapshot.state.webhook:
+            _save_retry(store, lease, retry)
 
 
-def _note(store: Store, lease: Lease, retry: Retry) -> None:
-    store.change(lease.name, lambda seen: Change(seen.state.replacing(webhook=retry)), lease)
+def _save_retry(store: Store, lease: Lease, retry: Retry) -> None:
+    store.change(
+        lease.name, lambda snapshot: Change(snapshot.state.replacing(webhook=retry)), lease
+    )

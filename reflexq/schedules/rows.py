@@ -35,7 +35,7 @@ class _Row(NamedTuple):
     digest: str
 
 
-def to_read_later(options: Mapping[str, Any], given: Options) -> dict[str, Any]:
+def stored_reading_options(options: Mapping[str, Any], given: Options) -> dict[str, Any]:
     """The options that say how to read the rows, checked now and in a form that can be kept."""
     reading = reading_of(options)
     TaskReader(reading, given)
@@ -44,12 +44,7 @@ def to_read_later(options: Mapping[str, Any], given: Options) -> dict[str, Any]:
     return kept
 
 
-def _fields_of(row: Row) -> dict[str, Any]:
-    fields: Task | dict[str, Any] = row.require()
-    return fields.model_dump(exclude_defaults=True) if isinstance(fields, Task) else fields
-
-
-def _anchored(fields: dict[str, Any], folder: Path | None) -> dict[str, Any]:
+def _with_absolute_paths(fields: dict[str, Any], folder: Path | None) -> dict[str, Any]:
     """The task with absolute paths, so that it means the same away from its file."""
     task = validate(Task, fields).model_dump(exclude_defaults=True)
     return task | {name: PARSERS[name](task[name], folder) for name in PARSERS if task.get(name)}
@@ -95,18 +90,19 @@ class NewRows:
         self._database.close()
 
     def _parsed(self) -> Iterator[_Row]:
-        for folder, row in self._raw():
+        for folder, row in self._source_rows():
             try:
-                fields = _fields_of(row)
+                if isinstance(fields := row.require(), Task):
+                    fields = fields.model_dump(exclude_defaults=True)
                 yield _Row(row.place, folder, fields, _digest(fields))
             except InputError as error:
                 self._report(f"{row.place}: {error}")
 
-    def _raw(self) -> Iterator[tuple[Path | None, Row]]:
+    def _source_rows(self) -> Iterator[tuple[Path | None, Row]]:
         path, name = self._definition.watch, str(self._definition.source)
         if path is None:
             for number, row in enumerate(SOURCES.require(name)(), 1):
-                yield None, self._reader.shaped(Row(f"{name}, row {number}", row))
+                yield None, self._reader.mapped_row(Row(f"{name}, row {number}", row))
             return
         if not path.exists():
             raise Unavailable(f"{path} does not exist on the machine where beat runs.")
@@ -121,7 +117,7 @@ class NewRows:
     def _add(self, row: _Row) -> None:
         if self._has("digest", row.digest):
             return
-        task = _anchored(row.fields, row.folder)
+        task = _with_absolute_paths(row.fields, row.folder)
         if self._has("id", task.setdefault("id", row.digest[:12])):
             task["id"] += f"~{row.digest[:12]}"
         if self._has("id", task["id"]):
@@ -144,10 +140,10 @@ class NewRows:
             self.bad.append(shorten(str(InputError(fault)), 500))
 
 
-def note_taking(lease: Lease, fingerprint: str, digests: Iterable[str]) -> None:
-    """Comes before the batch is sealed, so that a sealed batch's rows can always be marked seen.
+def record_submitted_rows(lease: Lease, fingerprint: str, digests: Iterable[str]) -> None:
+    """Call this before sealing the batch, so that `mark_seen` can finish the job after a crash.
 
-    They are kept by fingerprint, since an attempt that was cut short may have found other rows.
+    The rows are stored by the batch's fingerprint, since an earlier attempt may have found others.
     """
     for number, chunk in enumerate(in_chunks(digests)):
         field = f"{fingerprint}:{number}"

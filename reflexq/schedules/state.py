@@ -35,7 +35,7 @@ class Retry(Record):
 
 
 class Firing(Record):
-    """What came of one slot, of a stretch of missed slots, or of one `run_now`."""
+    """What came of one slot, of a range of missed slots, or of one `run_now`."""
 
     id: str
     """Also the id of its batch, if it gets one."""
@@ -85,7 +85,7 @@ class State(Record):
     since: int
     """When `next` was worked out. A clock that shows less has been set back."""
     spent: list[tuple[int, int]] = Field(default_factory=list)
-    """The first and last slot of each stretch in which every slot has had its turn."""
+    """The first and last slot of each range of slots that have already fired or been skipped."""
     open: list[Firing] = Field(default_factory=list)
     """Oldest first."""
     webhook: Retry = Retry()

@@ -106,22 +106,24 @@ class Store:
         self, name: str, decide: Callable[[Snapshot], Change | None], lease: Lease | None = None
     ) -> Snapshot:
         """Returns the schedule as it then is. `decide` is asked again if another got in first."""
-        while change := decide(seen := self.read(name)):
-            notices = change.notices if seen.definition.webhook else ()
+        while change := decide(snapshot := self.read(name)):
+            notices = change.notices if snapshot.definition.webhook else ()
             outcome = run(
                 self.redis,
                 "change",
                 key_of(name),
                 *((lease.key, lease.token) if lease else ("", "")),
-                *(seen.version, secrets.token_hex(8), change.state.model_dump_json()),
+                *(snapshot.version, secrets.token_hex(8), change.state.model_dump_json()),
                 *(MOST_HISTORY, MOST_NOTICES, len(change.ended)),
                 *(one.model_dump_json() for one in (*change.ended, *notices)),
             )
             if outcome == "fenced":
                 raise Interrupted
             if outcome == "changed":
-                return seen._replace(state=change.state, notices=seen.notices + len(notices))
-        return seen
+                return snapshot._replace(
+                    state=change.state, notices=snapshot.notices + len(notices)
+                )
+        return snapshot
 
     def history(self, name: str) -> list[Firing]:
         """Newest first, with those that have not ended."""

@@ -13,7 +13,7 @@ from reflexq.schedules.keys import Duty
 from reflexq.schedules.lease import Lease
 from reflexq.schedules.notices import notify
 from reflexq.schedules.store import NoSchedule, Store
-from reflexq.schedules.work import Work, is_busy
+from reflexq.schedules.work import FiringPass, is_busy
 
 log = logging.getLogger(__name__)
 
@@ -30,22 +30,22 @@ def tick(backend: BeatBackend, store: Store) -> list[threading.Thread]:
 
     claim = partial(slots.claim, is_busy=partial(is_busy, backend))
     for name in store.names():
-        with _contained(name):
-            seen = store.change(name, claim)
-            if seen.state.open:
-                begin(name, "working", lambda lease: Work(backend, store, lease).do())
-            if seen.notices and seen.state.webhook.is_due(seen.now):
+        with _logging_errors(name):
+            snapshot = store.change(name, claim)
+            if snapshot.state.open:
+                begin(name, "working", lambda lease: FiringPass(backend, store, lease).run())
+            if snapshot.notices and snapshot.state.webhook.is_due(snapshot.now):
                 begin(name, "notifying", partial(notify, store))
     return threads
 
 
 def _perform(job: Callable[[Lease], None], lease: Lease) -> None:
-    with _contained(lease.name), lease.kept():
+    with _logging_errors(lease.name), lease.kept():
         job(lease)
 
 
 @contextmanager
-def _contained(name: str) -> Iterator[None]:
+def _logging_errors(name: str) -> Iterator[None]:
     try:
         yield
     except (Interrupted, NoSchedule):

@@ -10,12 +10,12 @@ from reflexq.schedules.definition import Definition
 from reflexq.schedules.state import as_time
 from reflexq.schedules.store import Store
 
-# Two schedules that clean up would otherwise go for the same batches.
+# Two schedules that clean up would otherwise both delete the same batches.
 _cleaning = threading.Lock()
 
 
 def consolidate(backend: BeatBackend, definition: Definition) -> str:
-    memory = Memory(backend, definition.namespace)
+    memory = Memory(backend, definition.options["namespace"])
     principles = memory.consolidate(**backend.options_of(definition))
     return f"New principles: {len(principles):,}."
 
@@ -30,6 +30,6 @@ def clean_up(backend: BeatBackend, store: Store, definition: Definition) -> str:
 def _undelivered_ages(backend: BeatBackend, store: Store) -> list[timedelta]:
     """A batch must outlive the delivery of its results. The margin is for clocks that differ."""
     ledger, later = backend.ledger, as_time(store.now()) + timedelta(minutes=5)
-    ids = [firing.id for seen in store.all() for firing in seen.state.open]
+    ids = [firing.id for snapshot in store.all() for firing in snapshot.state.open]
     statuses = [ledger.status(batch) for batch in ids if ledger.fingerprint(batch)]
     return [later - status.ended for status in statuses if status.ended]

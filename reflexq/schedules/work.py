@@ -15,7 +15,7 @@ from reflexq.schedules import upkeep
 from reflexq.schedules.beat_backend import BeatBackend
 from reflexq.schedules.keys import key_of
 from reflexq.schedules.lease import Lease
-from reflexq.schedules.rows import NewRows, mark_seen, note_taking
+from reflexq.schedules.rows import NewRows, mark_seen, record_submitted_rows
 from reflexq.schedules.state import Change, Event, Firing, Notice, Retry, Snapshot
 from reflexq.schedules.store import Store
 from reflexq.workers.ledger.totals.caveats import passes
@@ -33,32 +33,32 @@ def is_busy(backend: BeatBackend, firing: Firing) -> bool:
     return ledger.status(firing.id).state not in ("finished", "cancelled")
 
 
-class Work:
+class FiringPass:
     """One pass over one schedule, under its lease."""
 
     def __init__(self, backend: BeatBackend, store: Store, lease: Lease) -> None:
         self._backend, self._store, self._lease = backend, store, lease
-        seen = store.read(lease.name)
-        self._definition = seen.definition
-        self._open = {firing.id: firing for firing in seen.state.open}
+        snapshot = store.read(lease.name)
+        self._definition = snapshot.definition
+        self._open = {firing.id: firing for firing in snapshot.state.open}
 
-    def do(self) -> None:
+    def run(self) -> None:
         for firing in list(self._open.values()):
             if not firing.retry.is_due(self._store.now()):
                 continue
             if firing.state != "due":
-                self._follow(firing)
-            elif self._has_turn(firing):
+                self._check_batch(firing)
+            elif self._may_start(firing):
                 self._start(firing)
 
-    def _has_turn(self, firing: Firing) -> bool:
+    def _may_start(self, firing: Firing) -> bool:
         """Even overlapping firings start one by one, or two would take the same rows."""
         overlaps = self._definition.overlap == "allow"
         rivals = (one for one in self._open.values() if one.state == "due" or not overlaps)
         return next(rivals).id == firing.id
 
     def _start(self, firing: Firing) -> None:
-        if self._adopt(firing):
+        if self._attach_batch(firing):
             return
         if firing.retry.attempts >= MOST_ATTEMPTS:
             self._fail(firing, firing.retry.trouble or "Beat died each time that it tried.")
@@ -71,12 +71,12 @@ class Work:
             raise
         except Exception as error:  # A source is the user's code.
             firing = self._open[firing.id]
-            if self._adopt(firing):
+            if self._attach_batch(firing):
                 return
             if isinstance(error, InputError) or firing.retry.attempts >= MOST_ATTEMPTS:
-                self._fail(firing, _trouble(error))
+                self._fail(firing, _message_of(error))
             else:
-                self._save(self._troubled(firing, error))
+                self._save(self._with_backoff(firing, error))
 
     def _run_job(self, firing: Firing) -> None:
         backend, definition = self._backend, self._definition
@@ -89,7 +89,7 @@ class Work:
             with submission(backend, tasks, backend.options_of(definition), firing.id) as checked:
                 self._save(firing)  # Checking takes time, in which the lease may have been lost.
                 checked.start()
-            self._adopt(firing)
+            self._attach_batch(firing)
         else:
             self._submit_new_rows(firing)
 
@@ -105,11 +105,11 @@ class Work:
                 return
             self._save(firing)
             with submission(backend, rows.tasks(), without_reading(options), firing.id) as checked:
-                note_taking(self._lease, checked.tasks.fingerprint, rows.digests())
+                record_submitted_rows(self._lease, checked.tasks.fingerprint, rows.digests())
                 checked.start()
-        self._adopt(firing)
+        self._attach_batch(firing)
 
-    def _adopt(self, firing: Firing) -> bool:
+    def _attach_batch(self, firing: Firing) -> bool:
         """If its batch is sealed, the firing has happened, whichever attempt got that far."""
         ledger = self._backend.ledger
         if not (fingerprint := ledger.fingerprint(firing.id)):
@@ -122,7 +122,7 @@ class Work:
         self._save(firing.replacing(state="running", batch=firing.id, detail=detail, retry=Retry()))
         return True
 
-    def _follow(self, firing: Firing) -> None:
+    def _check_batch(self, firing: Firing) -> None:
         if not self._backend.ledger.fingerprint(firing.id):
             self._fail(firing, "Its batch was deleted before the results were delivered.")
             return
@@ -154,14 +154,14 @@ class Work:
         except Exception as error:  # A sink is the user's code.
             event: Event | None = None if firing.retry.trouble else "results.delayed"
             begun = firing.replacing(retry=firing.retry.begun())
-            self._save(self._troubled(begun, error), event, status)
+            self._save(self._with_backoff(begun, error), event, status)
         else:
             self._save(
                 firing.replacing(state=status.state, retry=Retry()), "batch.finished", status
             )
 
-    def _troubled(self, firing: Firing, error: Exception) -> Firing:
-        return firing.replacing(retry=firing.retry.failed(_trouble(error), self._store.now()))
+    def _with_backoff(self, firing: Firing, error: Exception) -> Firing:
+        return firing.replacing(retry=firing.retry.failed(_message_of(error), self._store.now()))
 
     def _fail(self, firing: Firing, trouble: str) -> None:
         self._end(firing, "failed", trouble, "slot.failed")
@@ -177,17 +177,17 @@ class Work:
         name, ended = self._lease.name, [] if firing.state in _OPEN else [firing]
         notices = [Notice.of(event, name, firing, status)] if event else []
 
-        def replace(seen: Snapshot) -> Change | None:
-            if all(one.id != firing.id for one in seen.state.open):
+        def replace(snapshot: Snapshot) -> Change | None:
+            if all(one.id != firing.id for one in snapshot.state.open):
                 raise Interrupted
-            firings = (firing if one.id == firing.id else one for one in seen.state.open)
-            state = seen.state.replacing(open=[one for one in firings if one.state in _OPEN])
+            firings = (firing if one.id == firing.id else one for one in snapshot.state.open)
+            state = snapshot.state.replacing(open=[one for one in firings if one.state in _OPEN])
             return Change(state, ended, notices)
 
         state = self._store.change(name, replace, self._lease).state
         self._open = {one.id: one for one in state.open}
 
 
-def _trouble(error: Exception) -> str:
+def _message_of(error: Exception) -> str:
     kind = "" if isinstance(error, ReflexqError) else f"{type(error).__name__}: "
     return shorten(well_formed(f"{kind}{error}"), 1000)

@@ -28,9 +28,9 @@ class Child:
         is_ready: Callable[[], bool],
         membership: int,
     ) -> None:
-        """`membership` is the open file by which the stack's processes are known."""
+        """`membership` is an open file that the child inherits, by which members.py finds it."""
         self.name = name
-        # -P: a `reflexq` or `workers` folder where the user stands must not be imported.
+        # -P: a `reflexq` or `workers` folder in the working directory must not be imported.
         self._command = [sys.executable, "-P", "-m", *arguments]
         self._environment = environment
         self._log = log
@@ -51,13 +51,13 @@ class Child:
         deadline = time.monotonic() + _READY_SECONDS
         while not self._is_ready():
             if self._process.poll() is not None and not self._has_been_ready:
-                raise Blocked(f"{self.name} did not start. {ending_of(self._log)}")
+                raise Blocked(f"{self.name} did not start. {log_tail(self._log)}")
             if self._stopping or time.monotonic() > deadline:
-                raise Blocked(f"{self.name} is not ready. {ending_of(self._log)}")
+                raise Blocked(f"{self.name} is not ready. {log_tail(self._log)}")
             time.sleep(0.02)
         self._has_been_ready = True
 
-    def revive(self) -> None:
+    def restart_if_dead(self) -> None:
         with self._lock:
             if self._has_been_ready and not self._stopping and self._process.poll() is not None:
                 print(f"{self.name} exited with {self._process.returncode}.", file=sys.stderr)
@@ -95,7 +95,7 @@ def membership_path(home: Path) -> Path:
     return home / "members.lock"
 
 
-def ending_of(log: Path) -> str:
+def log_tail(log: Path) -> str:
     with log.open("rb") as file:
         file.seek(max(0, log.stat().st_size - 2000))
         lines = file.read().decode(errors="replace").strip().splitlines()

@@ -21,7 +21,7 @@ from reflexq.stack.redis_log import mend, survey
 from reflexq.workers.settings.environment import Settings
 
 _REPORT = "report.txt"
-_UNTOLD = "untold"
+_UNREPORTED = "untold"
 
 
 def damaged_folder(settings: Settings) -> Path:
@@ -34,7 +34,7 @@ def damaged_copies(settings: Settings) -> list[Path]:
 
 
 def mend_if_damaged(settings: Settings, folder: Path, program: str) -> None:
-    """Left alone, Redis drops a broken end in silence, and does not start on other damage."""
+    """Left alone, Redis silently drops a truncated log's end, and refuses other damage."""
     known = read_inventory(folder)
     found = survey(folder, program, known)
     if found.faults:
@@ -49,9 +49,9 @@ def mend_if_damaged(settings: Settings, folder: Path, program: str) -> None:
     take_inventory(folder)
 
 
-def untold_losses(settings: Settings, redis: Redis) -> Iterator[str]:
+def unreported_damage(settings: Settings, redis: Redis) -> Iterator[str]:
     """Each report of damage is given to one client, once."""
-    for marker in sorted(damaged_folder(settings).glob(f"*/{_UNTOLD}")):
+    for marker in sorted(damaged_folder(settings).glob(f"*/{_UNREPORTED}")):
         with suppress(FileNotFoundError):
             report, contents = marker.with_name(_REPORT).read_text(), count_contents(redis)
             marker.unlink()
@@ -72,7 +72,7 @@ def _keep_copy(settings: Settings, folder: Path, report: list[str]) -> Path:
         copy = Path(mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=damaged_folder(settings)))
         shutil.copytree(folder, copy / folder.name)
         (copy / _REPORT).write_text("".join(f"{line}\n" for line in report))
-        (copy / _UNTOLD).touch()
+        (copy / _UNREPORTED).touch()
     except OSError as error:
         if copy:
             shutil.rmtree(copy, ignore_errors=True)

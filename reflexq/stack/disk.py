@@ -14,16 +14,12 @@ _LEAST_FREE = 2**20
 def full_disk(settings: Settings) -> str | None:
     """A message that names the disk and the next move, if one that reflexq writes to is full."""
     for folder, variable in ((settings.home, "REFLEXQ_HOME"), (_temporary_folder(), "TMPDIR")):
-        if _is_full(_nearest(folder)):
+        if _is_full(existing_ancestor(folder)):
             return (
                 f"The disk that holds {folder} is full: no space is left on it. "
                 f"Free some, or set {variable} to a folder on another disk."
             )
     return None
-
-
-def free_bytes(folder: Path) -> int:
-    return shutil.disk_usage(_nearest(folder)).free
 
 
 def _temporary_folder() -> Path:
@@ -34,7 +30,7 @@ def _temporary_folder() -> Path:
         return Path(os.environ.get("TMPDIR", "/tmp"))
 
 
-def _nearest(folder: Path) -> Path:
+def existing_ancestor(folder: Path) -> Path:
     return next(one for one in (folder, *folder.absolute().parents) if os.path.isdir(one))
 
 

@@ -1,4 +1,4 @@
-"""A client's hold on the local stack: joins the one under REFLEXQ_HOME, or starts it."""
+"""A hold is a client's open connection to the local stack. The first one starts the stack."""
 
 import json
 import os
@@ -7,19 +7,19 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from reflexq.pipelines.errors import Blocked, ReflexqError, Unavailable
 from reflexq.pipelines.plugins.loading import SCRIPT_ARGUMENTS, is_running_script
-from reflexq.stack.child import SUPERVISOR, ending_of
+from reflexq.stack.child import SUPERVISOR, log_tail
 from reflexq.stack.redis_binary import fetch_redis
 from reflexq.stack.services import prepare_home
 from reflexq.workers.settings.environment import Settings
-from reflexq.workers.settings.supervisor_socket import Control
+from reflexq.workers.settings.supervisor_socket import Control, ask_supervisor
 
 _JOIN_SECONDS = 60
-# The stack's processes are given their home in this variable too.
+_LAST_DOWN = "last-down"
+# Set to REFLEXQ_HOME in the stack's own processes, which must never start another stack.
 _INSIDE = "REFLEXQ_INSIDE_STACK"
 
 
@@ -36,13 +36,13 @@ def mark_down(settings: Settings) -> None:
     # Some file systems keep only whole seconds.
     later = max(last_down(settings) + 10**9, time.time_ns())
     with suppress(OSError):
-        _down_path(settings).touch()
-        os.utime(_down_path(settings), ns=(later, later))
+        (settings.home / _LAST_DOWN).touch()
+        os.utime(settings.home / _LAST_DOWN, ns=(later, later))
 
 
 def last_down(settings: Settings) -> int:
     try:
-        return _down_path(settings).stat().st_mtime_ns
+        return (settings.home / _LAST_DOWN).stat().st_mtime_ns
     except OSError:
         return 0
 
@@ -51,12 +51,8 @@ def is_inside_stack(settings: Settings) -> bool:
     return os.environ.get(_INSIDE) == str(settings.home)
 
 
-def _down_path(settings: Settings) -> Path:
-    return settings.home / "last-down"
-
-
 class Hold:
-    """The stack runs for as long as any hold is open. `lasting` marks that of `reflexq up`."""
+    """The stack runs for as long as any hold is open. `lasting` is true for `reflexq up`."""
 
     def __init__(self, settings: Settings, *, lasting: bool = False) -> None:
         prepare_home(settings)
@@ -97,14 +93,12 @@ class Hold:
             reply = self._control.ask("release")
             paused = reply["paused"]
             if wait and reply["stopping"]:
-                self._control.wait_until_closed()
+                self._control.recv(1)  # Returns when the supervisor exits.
         return paused
 
     def _ask(self, operation: str, **arguments: object) -> dict[str, Any]:
-        # A connection of its own, so that neither threads nor Ctrl-C can cross two answers.
         try:
-            with Control(self._settings.sockets) as control:
-                return control.ask(operation, **arguments)
+            return ask_supervisor(self._settings.sockets, operation, **arguments)
         except OSError:
             logs = self._settings.home / "logs"
             raise Unavailable(f"The local stack has stopped. Its logs are in {logs}.") from None
@@ -130,14 +124,16 @@ class Hold:
             raise Blocked(
                 "The local stack does not answer. Stop it with `reflexq down`, and try again."
             )
-        raise Blocked(f"The local stack did not start. {ending_of(log)}")
+        raise Blocked(f"The local stack did not start. {log_tail(log)}")
 
     def _try_to_hold(self, lasting: bool) -> tuple[Control, str] | None:
         with suppress(OSError):
             control = Control(self._settings.sockets)
             inside = is_inside_stack(self._settings)
             with suppress(OSError):
-                reply = control.ask_within(_JOIN_SECONDS, "hold", lasting=lasting, inside=inside)
+                control.settimeout(_JOIN_SECONDS)
+                reply = control.ask("hold", lasting=lasting, inside=inside)
+                control.settimeout(None)
                 return control, reply["holder"]
             control.close()
         return None
@@ -154,7 +150,7 @@ class Hold:
             environment[SCRIPT_ARGUMENTS] = json.dumps(sys.argv)
         if settings.config:
             environment["REFLEXQ_CONFIG"] = str(settings.config)
-        # The stack outlives this client and serves others, so it gets keys only by pairing.
+        # The stack outlives this client and serves others, so keys are sent to it by `pair`.
         for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "REFLEXQ_REDIS_URL"):
             environment.pop(name, None)
         with open(log, "ab") as output:

@@ -1,4 +1,4 @@
-"""Who holds the local stack, and for which batches. A batch that is nobody's is paused.
+"""Which clients hold the local stack, and for which batches. A batch with no client is paused.
 
 Workers serve every running batch, so one that was left running would spend money, unwatched,
 whenever they started for another.

@@ -1,4 +1,4 @@
-"""Finds the processes of one home's stack by what they are, since a stored pid can be reused.
+"""Finds the processes of one home's stack by inspecting them, since a stored pid can be reused.
 
 Every process that the supervisor starts inherits one open file, which no other program writes to.
 """
@@ -48,14 +48,10 @@ def with_descendants(processes: Iterable[Process]) -> set[Process]:
     return {process for process in found if process.pid != os.getpid()}
 
 
-def thaw(processes: Iterable[Process]) -> None:
-    _signal(processes, Process.resume)
-
-
 def stop_in_order(processes: Iterable[Process]) -> None:
     """Redis goes last, so that workers can still record the replies that they are waiting for."""
     processes = set(processes)
-    thaw(processes)
+    signal_all(processes, Process.resume)
     last = set(filter(_is_redis, processes))
     stop(processes - last, GRACE_SECONDS)
     stop(last, GRACE_SECONDS)
@@ -65,7 +61,7 @@ def stop(processes: Iterable[Process], grace: float) -> None:
     """psutil refuses to signal a pid that has passed to another process since it was found."""
     left = list(processes)
     for send, seconds in ((Process.terminate, grace), (Process.kill, _KILL_SECONDS)):
-        _signal(left, send)
+        signal_all(left, send)
         deadline = time.monotonic() + seconds
         while (left := list(filter(_is_running, left))) and time.monotonic() < deadline:
             time.sleep(0.05)
@@ -88,7 +84,7 @@ def _sees_same_folder(pid: int, home: Path) -> bool:
     return seen.samefile(home)
 
 
-def _signal(processes: Iterable[Process], send: Callable[[Process], None]) -> None:
+def signal_all(processes: Iterable[Process], send: Callable[[Process], None]) -> None:
     for process in processes:
         with suppress(psutil.Error):
             send(process)

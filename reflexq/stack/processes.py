@@ -69,15 +69,15 @@ class Processes:
         self._await(child)
         return self._models[name]
 
-    def tend(self) -> None:
+    def watch(self) -> None:
         for child in self._children.copy().values():
-            child.revive()
+            child.restart_if_dead()
         # Until Redis listens, its files may still be being checked against the inventory.
         if "redis" in self._children and self._redis_listens():
             note_growth(self._settings.home / "redis")
 
     def stop(self) -> None:
-        """Workers first, so that they can still record the replies that they are waiting for."""
+        """Stops the workers first, so that they can still record the replies in flight."""
         with self._lock:
             self._stopped = True
             children = self._children.copy()

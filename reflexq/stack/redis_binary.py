@@ -9,6 +9,7 @@ from reflexq.pipelines.errors import Blocked
 from reflexq.stack.conda import install_once, is_installed
 
 _OLDEST_MAJOR = 6
+_FOLDER = "redis-server"
 _PACKAGE = "redis-server >=8,<9"
 
 
@@ -16,14 +17,14 @@ def find_redis(home: Path) -> str | None:
     for name in ("redis-server", "valkey-server"):
         if (found := shutil.which(name)) and major_version(found) >= _OLDEST_MAJOR:
             return found
-    folder = _folder(home)
+    folder = home / _FOLDER
     return str(folder / "bin" / "redis-server") if is_installed(folder) else None
 
 
 def fetch_redis(home: Path) -> str:
     if found := find_redis(home):
         return found
-    folder = _folder(home)
+    folder = home / _FOLDER
     if not install_once("Redis", _PACKAGE, folder):
         raise Blocked(
             f"Could not fetch Redis from conda-forge. Install redis-server {_OLDEST_MAJOR} "
@@ -32,11 +33,7 @@ def fetch_redis(home: Path) -> str:
     return str(folder / "bin" / "redis-server")
 
 
-def _folder(home: Path) -> Path:
-    return home / "redis-server"
-
-
 def major_version(program: str) -> int:
-    said = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
-    version = re.search(r"\bv=(\d+)", said)
+    output = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
+    version = re.search(r"\bv=(\d+)", output)
     return int(version[1]) if version else 0

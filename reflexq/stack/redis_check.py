@@ -14,24 +14,26 @@ _SNAPSHOT_HEADER = re.compile(rb"REDIS\d{4}|VALKEY\d{3}")
 _READY = b"ready to accept"
 
 
-def sound_bytes(path: Path, program: str) -> int | None:
+def loadable_bytes(path: Path, program: str) -> int | None:
     """How many of the file's first bytes can be loaded. None if it is of no use at all."""
     size = path.stat().st_size
     if not size or _check(path, program).returncode == 0:
         return size
     # Some versions of the checker refuse sound files, so only the server's refusal counts.
-    with _alone(path) as scratch:
-        said = _load(scratch, program)
-    if _READY in said.lower():
+    with _folder_with_only(path) as scratch:
+        output = _load(scratch, program)
+    if _READY in output.lower():
         return size
     with path.open("rb") as file:
         is_snapshot = _SNAPSHOT_HEADER.match(file.read(9))
-    if is_snapshot and re.search(rb"handle RDB format version|Wrong signature|Bad file form", said):
-        raise foreign_data(path.parent, program)
-    if not re.search(rb"reading|loading|RDB|BUG REPORT", said):
-        ending = said[-300:].decode(errors="replace")
+    if is_snapshot and re.search(
+        rb"handle RDB format version|Wrong signature|Bad file form", output
+    ):
+        raise incompatible_data(path.parent, program)
+    if not re.search(rb"reading|loading|RDB|BUG REPORT", output):
+        ending = output[-300:].decode(errors="replace")
         raise Blocked(f"{program} could not check {path}, and nothing was changed. {ending}")
-    return _accepted(path, program)
+    return _accepted_bytes(path, program)
 
 
 def unknown_command(folder: Path, program: str) -> re.Pattern[bytes] | None:
@@ -41,21 +43,21 @@ def unknown_command(folder: Path, program: str) -> re.Pattern[bytes] | None:
     return None
 
 
-def foreign_data(folder: Path, program: str) -> Blocked:
+def incompatible_data(folder: Path, program: str) -> Blocked:
     return Blocked(
         f"The data in {folder} is from a newer or another kind of Redis, and {program} cannot read "
         "it. Put the server that wrote it first on PATH. Nothing was changed."
     )
 
 
-def _accepted(path: Path, program: str) -> int | None:
-    said = _check(path, program).stdout
-    if b"Multi Part" in said:
+def _accepted_bytes(path: Path, program: str) -> int | None:
+    output = _check(path, program).stdout
+    if b"Multi Part" in output:
         # Redis 7.0 takes a file for a manifest if any line of it begins with "file".
-        with _alone(path) as scratch:
+        with _folder_with_only(path) as scratch:
             (scratch / "manifest").write_text(f"file {_LOG} seq 1 type b\n")
-            said = _check(scratch / "manifest", program).stdout
-    accepted = re.search(rb"ok_up_to=(\d+)", said)
+            output = _check(scratch / "manifest", program).stdout
+    accepted = re.search(rb"ok_up_to=(\d+)", output)
     return int(accepted[1]) if accepted else None
 
 
@@ -69,17 +71,17 @@ def _load(folder: Path, program: str) -> bytes:
     """What a server says as it loads this folder's files. It opens no port, and is stopped."""
     command = [program, "--port", "0", "--unixsocket", "trial.sock", "--save", ""]
     command += ["--appendonly", "yes", "--aof-load-truncated", "no"]
-    said = []
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE) as trial:
-        for line in trial.stdout or ():
-            said.append(line)
+    output = []
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE) as server:
+        for line in server.stdout or ():
+            output.append(line)
             if _READY in line.lower():
-                trial.terminate()
-    return b"".join(said)
+                server.terminate()
+    return b"".join(output)
 
 
 @contextmanager
-def _alone(path: Path) -> Iterator[Path]:
+def _folder_with_only(path: Path) -> Iterator[Path]:
     """A folder in which this file is the only log."""
     with TemporaryDirectory() as scratch:
         Path(scratch, _LOG).symlink_to(path)

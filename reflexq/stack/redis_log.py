@@ -11,7 +11,7 @@ from pathlib import Path
 
 from reflexq.stack.inventory import LOG_FOLDER, Inventory, checksum
 from reflexq.stack.redis_binary import major_version
-from reflexq.stack.redis_check import foreign_data, sound_bytes, unknown_command
+from reflexq.stack.redis_check import incompatible_data, loadable_bytes, unknown_command
 
 _SINGLE = "appendonly.aof"
 _MANIFEST = "appendonly.aof.manifest"
@@ -35,7 +35,7 @@ def survey(folder: Path, program: str, known: Inventory) -> Survey:
     logs, found = folder / LOG_FOLDER, Survey()
     present = [path.name for path in logs.glob("*") if _PART.fullmatch(path.name)]
     if present and major_version(program) < 7:
-        raise foreign_data(folder, program)
+        raise incompatible_data(folder, program)
     if not present and (folder / _SINGLE).exists():
         parts = [folder / _SINGLE]
     else:
@@ -67,7 +67,7 @@ def mend(folder: Path, program: str, found: Survey) -> Iterator[str]:
         _truncate(path, start)
         kept = list(found.keep)[: list(found.keep).index(path)]
         found.keep = {one: found.keep[one] for one in kept} | {
-            path: sound_bytes(path, program) or 0
+            path: loadable_bytes(path, program) or 0
         }
         _keep_only(folder, found.keep)
         lost = before - sum(found.keep.values())
@@ -107,7 +107,7 @@ def _usable(path: Path, program: str, known: Inventory) -> tuple[int | None, str
     """How much of the file can be loaded, if any, and what is wrong with it."""
     name, size = path.name, _size(path)
     most = max(size, known.sizes.get(name, 0))
-    good = sound_bytes(path, program) if path.exists() else None
+    good = loadable_bytes(path, program) if path.exists() else None
     is_snapshot = path.parent.name == LOG_FOLDER and not _is_incremental(name)
     if good is None or (is_snapshot and (good < most or not size)):
         lost = "It held no data." if name == _EMPTY_SNAPSHOT else _ALL_LOST

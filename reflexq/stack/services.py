@@ -94,13 +94,13 @@ def flower_password(settings: Settings) -> str:
         if "," in password:  # Flower would read it as two logins.
             raise InputError("REFLEXQ_FLOWER_PASSWORD cannot hold a comma.")
         return password
-    return _made_up(settings.home / "flower-password", 12)
+    return _generated_secret(settings.home / "flower-password", 12)
 
 
 def dashboard_token(settings: Settings) -> str:
     """The one that is set, else one generated on first use and kept in a private file."""
     if settings.dashboard_token is None:
-        return _made_up(settings.home / "dashboard-token", 24)
+        return _generated_secret(settings.home / "dashboard-token", 24)
     token = settings.dashboard_token.get_secret_value()
     if len(token) < _SHORTEST_TOKEN:
         raise InputError(
@@ -110,7 +110,7 @@ def dashboard_token(settings: Settings) -> str:
     return token
 
 
-def _made_up(path: Path, size: int) -> str:
+def _generated_secret(path: Path, size: int) -> str:
     path.touch(mode=0o600)
     if not path.read_text().strip():
         path.write_text(secrets.token_urlsafe(size))

@@ -36,7 +36,7 @@ class Supervisor:
         self._processes = Processes(settings, membership)
         self._is_told_to_stop = False
         self._keys: dict[tuple[str | None, str], str] = {}
-        self._pairing = threading.Lock()
+        self._keys_lock = threading.Lock()
         self._holders = Holders()
 
     def run(self) -> None:
@@ -50,7 +50,7 @@ class Supervisor:
         started = time.monotonic()
         try:
             while not self._holders.over.wait(0.5) and not self._is_told_to_stop:
-                self._processes.tend()
+                self._processes.watch()
                 if not self._holders and time.monotonic() > started + _FIRST_HOLD_SECONDS:
                     break
         finally:
@@ -65,9 +65,11 @@ class Supervisor:
         while True:
             with suppress(OSError):
                 connection, _ = listener.accept()
-                threading.Thread(target=self._converse, args=(connection,), daemon=True).start()
+                threading.Thread(
+                    target=self._serve_connection, args=(connection,), daemon=True
+                ).start()
 
-    def _converse(self, connection: socket.socket) -> None:
+    def _serve_connection(self, connection: socket.socket) -> None:
         name = secrets.token_hex(8)
         with connection, connection.makefile("rb") as requests:
             try:
@@ -108,7 +110,7 @@ class Supervisor:
             case {"operation": "model", "model": model}:
                 return self._processes.serve_model(model)
             case {"operation": "pair", "batch": batch, "url": url, "key": key}:
-                with self._pairing:
+                with self._keys_lock:
                     self._keys[batch, url] = key
                     announce_key_change(self._settings.sockets)
             case {"operation": "key", "batch": batch, "url": url}:
@@ -123,14 +125,14 @@ class Supervisor:
 
 @contextmanager
 def _watchdog(lock: int, membership: int) -> Iterator[None]:
-    """It shares the lock, so that no new stack starts until the old one's processes are gone."""
+    """The watchdog shares the lock, so no new stack starts until this one's processes are gone."""
     command = ["/bin/sh", "-c", _WATCHDOG]
     with subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[lock, membership]) as watchdog:
         yield
         watchdog.kill()
 
 
-def _enrol(home: Path) -> int:
+def _open_membership(home: Path) -> int:
     """Opens the file that the stack's processes share, once those of an earlier stack are gone."""
     membership = os.open(membership_path(home), os.O_CREAT | os.O_WRONLY, 0o600)
     if not _try_to_lock(membership):
@@ -155,7 +157,7 @@ def main() -> None:
     settings = load_settings()
     lock = os.open(settings.home / "stack.lock", os.O_CREAT | os.O_WRONLY, 0o600)
     if _try_to_lock(lock):
-        membership = _enrol(settings.home)
+        membership = _open_membership(settings.home)
         with _watchdog(lock, membership):
             Supervisor(settings, membership).run()
 

@@ -4,6 +4,7 @@ A batch names a URL but never holds a key. A key goes only to the URL that it wa
 by this worker's own environment or, on the local stack, by a client over the control socket.
 """
 
+import threading
 from functools import lru_cache
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from reflexq.pipelines.models.routes import EndpointOptions
 from reflexq.pipelines.options import Options, is_local
 from reflexq.workers.settings.config_file import own_keys
 from reflexq.workers.settings.environment import OPENAI_URL, Settings
-from reflexq.workers.settings.supervisor_socket import Control, SharedControl, keys_changed_at
+from reflexq.workers.settings.supervisor_socket import ask_supervisor, keys_changed_at
 
 _PAIR_BY_CLIENT = (
     "Set {key_env} and give the URL again as you resume (--base-url or --config, or the same in "
@@ -24,7 +25,8 @@ _PAIR_BY_WORKER = (
     "REFLEXQ_CONFIG."
 )
 
-_supervisor = SharedControl()
+# Threads ask for keys one at a time, since each question takes an open file.
+_asking = threading.Lock()
 
 
 def endpoint_for(settings: Settings, batch: str, options: Options, model: str) -> Endpoint:
@@ -67,14 +69,14 @@ def _paired_key(settings: Settings, batch: str, url: str) -> str | None:
 @lru_cache(maxsize=256)
 def _key_as_of(changed_at: int, sockets: Path, batch: str, url: str) -> str | None:
     """Cached until the keys change, or every call would queue up behind the supervisor."""
-    key: str | None = _supervisor.ask(sockets, "key", batch=batch, url=url)["key"]
+    with _asking:
+        key: str | None = ask_supervisor(sockets, "key", batch=batch, url=url)["key"]
     return key
 
 
 def _local_model(settings: Settings, model: str) -> Endpoint:
     try:
-        with Control(settings.sockets) as control:
-            return Endpoint(**control.ask("model", model=model))
+        return Endpoint(**ask_supervisor(settings.sockets, "model", model=model))
     except OSError as error:
         if settings.redis_url is None:
             raise Unavailable(f"The local stack is not answering: {error}") from error

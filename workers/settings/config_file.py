@@ -24,12 +24,15 @@ _KNOWN_PROVIDERS = [
 ]
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def parse_toml(path: Path, text: str) -> dict[str, Any]:
     try:
-        config = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not TOML: {error}.") from None
-    return {name.replace("-", "_"): value for name, value in config.items()}
+
+
+def by_option_name(config: dict[str, Any]) -> dict[str, Any]:
+    return {key.replace("-", "_"): value for key, value in config.items()}
 
 
 def shared_options(settings: Settings) -> Options:
@@ -63,8 +66,8 @@ def _keys_of(endpoints: Iterable[EndpointOptions]) -> dict[str, str]:
 @lru_cache(maxsize=4)
 def _read(path: Path, modified: int) -> Options:
     """`modified` is there to renew the cache when the file changes."""
-    config = read_toml(path)
-    # The rest is for --config, which can be the same file and has more ways to give these.
+    config = by_option_name(parse_toml(path, read_text(path)))
+    # These are left to --config, which may name the same file and resolves them itself.
     checked = {k: v for k, v in config.items() if k not in {*READING_OPTIONS, "templates"}}
     try:
         validate(Options, checked, noun="option", also=READING_OPTIONS)

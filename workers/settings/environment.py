@@ -111,7 +111,7 @@ class Settings(BaseSettings):
 
     @cached_property
     def files(self) -> Path:
-        """A worker's copies of what travels with batches."""
+        """A worker's cached copies of batches' attachments."""
         return self.home / "files"
 
     def heartbeat(self, process: str) -> Path:
@@ -133,7 +133,7 @@ class Settings(BaseSettings):
 
 
 def _check_variables() -> None:
-    """A name that is like none of ours is left alone: it may be the user's own, as a `key_env`."""
+    """Refuses a misspelt REFLEXQ_ variable. One unlike any setting may be the user's `key_env`."""
     known = {
         name: str(field.validation_alias or f"REFLEXQ_{name.upper()}")
         for name, field in Settings.model_fields.items()

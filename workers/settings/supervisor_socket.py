@@ -4,10 +4,8 @@ import json
 import os
 import socket
 import stat
-import threading
-from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 from weakref import WeakSet
 
 from reflexq.pipelines.errors import Blocked
@@ -47,23 +45,23 @@ def require_private(folder: Path) -> None:
         raise Blocked(f"{folder} must be a folder that only you can use. Remove it and try again.")
 
 
-class Control:
+class Control(socket.socket):
     """A connection to the supervisor. Raises `OSError` if none is listening, or if it goes away."""
 
     def __init__(self, sockets: Path) -> None:
         require_private(sockets)
-        self._socket = socket.socket(socket.AF_UNIX)
-        _sockets.add(self._socket)
+        super().__init__(socket.AF_UNIX)
+        _sockets.add(self)
         try:
-            self._socket.connect(str(control_path(sockets)))
+            self.connect(str(control_path(sockets)))
         except OSError:
-            self._socket.close()
+            self.close()
             raise
-        self._replies = self._socket.makefile("rb")
 
     def ask(self, operation: str, **arguments: object) -> dict[str, Any]:
-        self._socket.sendall(json.dumps({"operation": operation, **arguments}).encode() + b"\n")
-        line = self._replies.readline()
+        self.sendall(json.dumps({"operation": operation, **arguments}).encode() + b"\n")
+        with self.makefile("rb") as replies:
+            line = replies.readline()
         if not line:
             raise ConnectionResetError("the local stack has stopped")
         reply: dict[str, Any] = json.loads(line)
@@ -71,46 +69,15 @@ class Control:
             raise Blocked(reply["error"])
         return reply
 
-    def ask_within(self, seconds: float, operation: str, **arguments: object) -> dict[str, Any]:
-        """Raises `TimeoutError`, after which the connection is of no more use."""
-        self._socket.settimeout(seconds)
-        reply = self.ask(operation, **arguments)
-        self._socket.settimeout(None)
-        return reply
-
     @property
     def is_open(self) -> bool:
         try:
-            return bool(self._socket.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT))
+            return bool(self.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT))
         except OSError as error:
             return isinstance(error, BlockingIOError)
 
-    def wait_until_closed(self) -> None:
-        self._replies.read()
 
-    def close(self) -> None:
-        self._replies.close()
-        self._socket.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-
-class SharedControl:
-    """One connection for a process's quick questions, made again if the supervisor has changed."""
-
-    def __init__(self) -> None:
-        self._controls: dict[Path, Control] = {}
-        self._lock = threading.Lock()
-
-    def ask(self, sockets: Path, operation: str, **arguments: object) -> dict[str, Any]:
-        with self._lock:
-            if kept := self._controls.get(sockets):
-                with suppress(OSError):
-                    return kept.ask(operation, **arguments)
-                self._controls.pop(sockets).close()
-            self._controls[sockets] = Control(sockets)
-            return self._controls[sockets].ask(operation, **arguments)
+def ask_supervisor(sockets: Path, operation: str, **arguments: object) -> dict[str, Any]:
+    """Uses a connection of its own, so that neither threads nor Ctrl-C can cross two answers."""
+    with Control(sockets) as control:
+        return control.ask(operation, **arguments)

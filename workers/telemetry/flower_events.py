@@ -1,7 +1,8 @@
-"""What Flower hears of each step, in place of Celery's own task events.
+"""Sends Flower an event for each step, in place of Celery's own task events.
 
-Celery's know only a step's message, which holds no task id, and they would call a step that met an
-outage a success. They also stay on once Flower has gone. These go only while something listens.
+Celery's events carry only a step's message, which holds no task id, and they would report a step
+that met an outage as a success. They also stay on once Flower has gone. Ours are sent only while
+something listens.
 """
 
 import time
@@ -54,7 +55,7 @@ class TaskEvents:
 
 
 class StepEvents:
-    """A message that is stale takes no lease, and is not shown."""
+    """The events of one message. A stale message takes no lease, and sends none."""
 
     def __init__(self, events: TaskEvents, request: Any) -> None:
         self._events, self._request = events, request

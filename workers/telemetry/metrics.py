@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from itertools import accumulate
 from typing import Any
 
-from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client import generate_latest
 from prometheus_client.core import (
     CounterMetricFamily,
     GaugeMetricFamily,
@@ -39,9 +39,7 @@ _COUNTERS = {
 
 
 def exposition(redis: Redis) -> bytes:
-    registry = CollectorRegistry()
-    registry.register(_Ledger(redis))
-    return generate_latest(registry)
+    return generate_latest(_Ledger(redis))
 
 
 class _Ledger(Collector):

@@ -1,4 +1,4 @@
-"""The OpenTelemetry SDK, set up for tracing.py. Errors go by name, since they may quote prompts."""
+"""Sets up the OpenTelemetry SDK. Spans hold only an error's class: its text may quote a prompt."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -25,15 +25,17 @@ from opentelemetry.trace import (
 
 from reflexq.pipelines.loop import Stop
 
-_rooting: ContextVar[int | None] = ContextVar("rooting", default=None)
+_root_trace: ContextVar[int | None] = ContextVar("previous", default=None)
 
 
 class _Ids(RandomIdGenerator):
+    """Gives a task's root span the ids that its steps have already named as their parent."""
+
     def generate_trace_id(self) -> int:
-        return _rooting.get() or super().generate_trace_id()
+        return _root_trace.get() or super().generate_trace_id()
 
     def generate_span_id(self) -> int:
-        return _root_of(trace) if (trace := _rooting.get()) else super().generate_span_id()
+        return _root_of(trace) if (trace := _root_trace.get()) else super().generate_span_id()
 
 
 class Tracer:
@@ -63,13 +65,13 @@ class Tracer:
 
     def task(self, trace: int, began: int, attributes: Mapping[str, Any], ending: Stop) -> None:
         """`began` is in milliseconds."""
-        rooting = _rooting.set(trace)
+        previous = _root_trace.set(trace)
         try:
             span = self._tracer.start_span(
                 "task", Context(), attributes=attributes, start_time=began * 10**6
             )
         finally:
-            _rooting.reset(rooting)
+            _root_trace.reset(previous)
         self.conclude(span, ending.status, "TaskFault" if ending.status == "error" else None)
         span.end()
 

@@ -57,16 +57,16 @@ def tracing_step(claim: Claim, report: StepReport) -> Iterator[None]:
 
 
 def traced_call(endpoint: Endpoint, request: Mapping[str, Any], call: Callable[[], Reply]) -> Reply:
-    """Under the GenAI conventions."""
+    """Makes the call inside a span that follows OpenTelemetry's GenAI conventions."""
     if (spans := tracer()) is None:
         return call()
-    with spans.call(f"chat {request['model']}", _asked(endpoint, request)) as span:
+    with spans.call(f"chat {request['model']}", _request_attributes(endpoint, request)) as span:
         reply = call()
-        span.set_attributes(_answered(reply))
+        span.set_attributes(_reply_attributes(reply))
     return reply
 
 
-def _asked(endpoint: Endpoint, request: Mapping[str, Any]) -> dict[str, Any]:
+def _request_attributes(endpoint: Endpoint, request: Mapping[str, Any]) -> dict[str, Any]:
     url = urlsplit(endpoint.url)
     attributes = {
         "gen_ai.operation.name": "chat",
@@ -83,7 +83,7 @@ def _asked(endpoint: Endpoint, request: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in attributes.items() if value is not None}
 
 
-def _answered(reply: Reply) -> dict[str, Any]:
+def _reply_attributes(reply: Reply) -> dict[str, Any]:
     reasons = {
         "content_filter": reply.refused,
         "length": reply.cut_off,
@@ -111,5 +111,5 @@ def _message(role: str, content: Any) -> dict[str, Any]:
 
 
 def _captures_text() -> bool:
-    said = os.environ.get("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "")
-    return said.lower() in ("true", "span_only", "span_and_event")
+    setting = os.environ.get("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "")
+    return setting.lower() in ("true", "span_only", "span_and_event")

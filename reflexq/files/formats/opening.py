@@ -38,7 +38,7 @@ def blocks_of(path: Path, *, bounded: bool = True) -> Iterator[bytes]:
         with nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb") as file:
             first = file.read(BLOCK)
             blocks = chain([first], iter(partial(file.read, BLOCK), b""))
-            yield from _unpacked(blocks, name, bounded) if first.startswith(_GZIP) else blocks
+            yield from _unpacked(first, file, name, bounded) if first.startswith(_GZIP) else blocks
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{name} is damaged or cut short: {error}.") from None
     except OSError as error:
@@ -59,24 +59,22 @@ def seekable(blocks: Iterable[bytes], path: Path) -> Iterator[IO[bytes]]:
         yield copy
 
 
-class _CountingReader(io.RawIOBase):
-    """Presents blocks as a file for `GzipFile`, and counts the compressed bytes read."""
+class _Rewound(io.RawIOBase):
+    """A file with its first block put back, which a pipe cannot do. Counts the bytes read."""
 
-    def __init__(self, blocks: Iterator[bytes]) -> None:
-        self._blocks, self._block = blocks, io.BytesIO()
+    def __init__(self, first: bytes, rest: IO[bytes]) -> None:
+        self._first, self._rest = io.BytesIO(first), rest
         self.taken = 0
 
     def read(self, size: int = -1, /) -> bytes:
-        data = self._block.read(size)
-        while len(data) < size and (block := next(self._blocks, b"")):
-            self._block = io.BytesIO(block)
-            data += self._block.read(size - len(data))
+        data = self._first.read(size)
+        data += self._rest.read(size - len(data))
         self.taken += len(data)
         return data
 
 
-def _unpacked(blocks: Iterator[bytes], name: str, bounded: bool) -> Iterator[bytes]:
-    packed, size = _CountingReader(blocks), 0
+def _unpacked(first: bytes, rest: IO[bytes], name: str, bounded: bool) -> Iterator[bytes]:
+    packed, size = _Rewound(first, rest), 0
     with gzip.GzipFile(fileobj=packed, mode="rb") as file:
         while block := file.read(BLOCK):
             size += len(block)

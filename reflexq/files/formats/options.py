@@ -83,8 +83,8 @@ def reading_of(options: Mapping[str, Any]) -> Reading:
 
 
 def without_reading(options: Mapping[str, Any]) -> dict[str, Any]:
-    spent = {*ReadingOptions.model_fields, *completed_by_rows(options)}
-    return {name: value for name, value in options.items() if name not in spent}
+    consumed = {*ReadingOptions.model_fields, *completed_by_rows(options)}
+    return {name: value for name, value in options.items() if name not in consumed}
 
 
 def completed_by_rows(options: Mapping[str, Any]) -> set[str]:

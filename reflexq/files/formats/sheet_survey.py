@@ -7,24 +7,24 @@ empty cell, 007 as 7 and 50% as 0.5.
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Iterator
 from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
 from xml.etree import ElementTree
-from xml.parsers import expat
 from zipfile import ZipFile
 
 from reflexq.files.formats import limits
 from reflexq.pipelines.errors import InputError
 
 _REMEDY = "Save the sheet as CSV, which has no such limit."
+_SHARED_STRINGS = "xl/sharedStrings.xml"
 _REFERENCE = re.compile(r"([A-Za-z]+)(\d+)")
 _PERCENT = re.compile(r"0(\.0+)?%")
 _BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"}
 
 
-class Note(NamedTuple):
+class CellOverride(NamedTuple):
     text: str = ""
     fault: str | None = None
 
@@ -40,13 +40,66 @@ class Survey:
         if damaged := archive.testzip():
             raise InputError(f"{name} is damaged, in its part {damaged}.")
         self._formats = self._number_formats()
-        self._lengths = self._shared_lengths()
+        has_shared = _SHARED_STRINGS in archive.namelist()
+        self._lengths = list(self._shared_lengths()) if has_shared else []
 
-    def notes(self, sheet: str) -> dict[int, dict[int, Note]]:
+    def overrides(self, sheet: str) -> dict[int, dict[int, CellOverride]]:
         """By row and column, from 1. Raises `InputError` for a sheet that is too large."""
-        scan = _Scan(f'{self._name}, sheet "{sheet}"', self._formats, self._lengths)
-        self._parse(self._part_of(sheet), scan.start, scan.end, scan.add_text)
-        return scan.notes
+        place = f'{self._name}, sheet "{sheet}"'
+        found: dict[int, dict[int, CellOverride]] = defaultdict(dict)
+        height = width = size = 0
+        for row, column, cell in self._cells(sheet):
+            height, width = max(height, row), max(width, column)
+            if height * width > limits.SHEET_CELLS:
+                raise InputError(
+                    f"{place} spans more than the limit of {limits.SHEET_CELLS:,} cells, by its "
+                    f"cell {cell.get('r', '')}. Delete stray cells, or save it as CSV."
+                )
+            parts = {_tag(part): part.text or "" for part in cell}
+            size += self._lengths[int(parts["v"])] if cell.get("t") == "s" and parts.get("v") else 0
+            if size > limits.WORKBOOK_BYTES:
+                raise limits.too_large(place, limits.WORKBOOK_BYTES, _REMEDY)
+            if override := self._override(cell, parts.get("v", ""), "f" in parts):
+                found[row][column] = override
+        return found
+
+    def _cells(self, sheet: str) -> Iterator[tuple[int, int, ElementTree.Element]]:
+        """Streams each cell that is not empty, with its row and column."""
+        row = column = 0
+        with self._archive.open(self._part_of(sheet)) as file:
+            for event, element in ElementTree.iterparse(file, ("start", "end")):
+                if (event, tag := _tag(element)) == ("start", "row"):
+                    row, column = int(element.get("r", row + 1)), 0
+                elif (event, tag) == ("end", "c"):
+                    column += 1
+                    if found := _REFERENCE.fullmatch(element.get("r", "")):
+                        row, column = int(found[2]), _column_number(found[1])
+                    if len(element):
+                        yield row, column, element
+                if event == "end" and tag in ("c", "row"):
+                    element.clear()
+
+    def _override(
+        self, cell: ElementTree.Element, value: str, is_formula: bool
+    ) -> CellOverride | None:
+        kind = cell.get("t", "n")
+        if is_formula and (kind == "e" or (not value and kind != "str")):
+            outcome = f"gives {value}" if value else "has never been calculated"
+            return CellOverride(
+                fault=f"the formula in {cell.get('r', 'a cell')} {outcome}. Mend it and save "
+                "the workbook from a spreadsheet or, if it is meant as text, put ' before it."
+            )
+        if kind == "e":
+            return CellOverride(value)
+        style = int(cell.get("s", 0))
+        code = self._formats[style] if kind == "n" and value and style < len(self._formats) else ""
+        if len(code) > 1 and not code.strip("0") and value.isdigit():
+            return CellOverride(value.zfill(len(code)))
+        if kind == "n" and len(value) > 15 and value.isdigit():
+            return CellOverride(value)
+        if _PERCENT.fullmatch(code):
+            return CellOverride(f"{Decimal(f'{100 * float(value):.15g}'):f}%")
+        return None
 
     def _part_of(self, sheet: str) -> str:
         [link] = (
@@ -66,105 +119,21 @@ class Survey:
         styles = self._find("xl/styles.xml", "{*}cellXfs/{*}xf")
         return [codes.get(style.get("numFmtId", ""), "") for style in styles]
 
-    def _shared_lengths(self) -> list[int]:
-        lengths = [0]
-
-        def end(tag: str) -> None:
-            if tag.rpartition(":")[2] == "si":
-                lengths.append(0)
-
-        def add_text(text: str) -> None:
-            lengths[-1] += len(text)
-
-        if "xl/sharedStrings.xml" in self._archive.namelist():
-            self._parse("xl/sharedStrings.xml", None, end, add_text)
-        return lengths
+    def _shared_lengths(self) -> Iterator[int]:
+        with self._archive.open(_SHARED_STRINGS) as file:
+            for _, element in ElementTree.iterparse(file):
+                if _tag(element) == "si":
+                    yield sum(map(len, element.itertext()))
+                    element.clear()
 
     def _find(self, part: str, path: str) -> list[ElementTree.Element]:
         if part not in self._archive.namelist():
             return []
         return ElementTree.fromstring(self._archive.read(part)).findall(path)
 
-    def _parse(
-        self,
-        part: str,
-        start: Callable[[str, dict[str, str]], None] | None,
-        end: Callable[[str], None],
-        add_text: Callable[[str], None],
-    ) -> None:
-        parser = expat.ParserCreate()
-        parser.StartElementHandler, parser.EndElementHandler = start, end
-        parser.CharacterDataHandler, parser.buffer_text = add_text, True
-        with self._archive.open(part) as file:
-            while block := file.read(2**20):
-                parser.Parse(block)
-        parser.Parse(b"", True)
 
-
-class _Scan:
-    """One pass over a sheet's cells."""
-
-    def __init__(self, place: str, formats: list[str], lengths: list[int]) -> None:
-        self.notes: dict[int, dict[int, Note]] = defaultdict(dict)
-        self._place, self._formats, self._lengths = place, formats, lengths
-        self._row = self._column = self._height = self._width = self._size = 0
-        self._cell: dict[str, str] = {}
-        self._parts: dict[str, list[str]] = {}
-        self._text: list[str] = []
-
-    def start(self, tag: str, attributes: dict[str, str]) -> None:
-        self._text = []
-        match tag := tag.rpartition(":")[2]:
-            case "row":
-                self._row, self._column = int(attributes.get("r", self._row + 1)), 0
-            case "c":
-                self._cell, self._parts = attributes, {}
-                self._column += 1
-                if found := _REFERENCE.fullmatch(attributes.get("r", "")):
-                    self._row, self._column = int(found[2]), _column_number(found[1])
-            case "v" | "f" | "is":
-                self._parts[tag] = self._text
-
-    def add_text(self, text: str) -> None:
-        self._text.append(text)
-
-    def end(self, tag: str) -> None:
-        self._text = []
-        if self._parts and tag.rpartition(":")[2] == "c":
-            kind, value = self._cell.get("t", "n"), "".join(self._parts.get("v", ()))
-            self._measure(self._lengths[int(value)] if kind == "s" and value else 0)
-            if note := self._note(kind, value):
-                self.notes[self._row][self._column] = note
-
-    def _measure(self, shared_length: int) -> None:
-        self._height, self._width = max(self._height, self._row), max(self._width, self._column)
-        if self._height * self._width > limits.SHEET_CELLS:
-            raise InputError(
-                f"{self._place} spans more than the limit of {limits.SHEET_CELLS:,} cells, by its "
-                f"cell {self._cell.get('r', '')}. Delete stray cells, or save it as CSV."
-            )
-        self._size += shared_length
-        if self._size > limits.WORKBOOK_BYTES:
-            raise limits.too_large(self._place, limits.WORKBOOK_BYTES, _REMEDY)
-
-    def _note(self, kind: str, value: str) -> Note | None:
-        if "f" in self._parts and (kind == "e" or (not value and kind != "str")):
-            outcome = f"gives {value}" if value else "has never been calculated"
-            return Note(
-                fault=f"the formula in {self._cell.get('r', 'a cell')} {outcome}. Mend it and save "
-                "the workbook from a spreadsheet or, if it is meant as text, put ' before it."
-            )
-        if kind == "e":
-            return Note(value)
-        style = int(self._cell.get("s", 0))
-        code = self._formats[style] if kind == "n" and value and style < len(self._formats) else ""
-        if len(code) > 1 and not code.strip("0") and value.isdigit():
-            return Note(value.zfill(len(code)))
-        if kind == "n" and len(value) > 15 and value.isdigit():
-            return Note(value)
-        if _PERCENT.fullmatch(code):
-            return Note(f"{Decimal(f'{100 * float(value):.15g}'):f}%")
-        return None
+def _tag(element: ElementTree.Element) -> str:
+    return element.tag.rpartition("}")[2]
 
 
 @lru_cache(maxsize=1024)

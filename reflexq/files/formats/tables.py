@@ -26,7 +26,7 @@ class Fit(NamedTuple):
     width: int
 
 
-def filled(grid: Iterable[Cells]) -> Iterator[Cells]:
+def non_empty_rows(grid: Iterable[Cells]) -> Iterator[Cells]:
     """Drops empty rows, and strips each cell unless it has several lines, as code does."""
     for place, cells, fault in grid:
         texts = [cell if "\n" in cell else cell.strip(_SPACE) for cell in cells]

@@ -7,17 +7,16 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import IO
 from xml.etree.ElementTree import ParseError
-from xml.parsers.expat import ExpatError
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from reflexq.files.formats.rows import Row, Wanted
-from reflexq.files.formats.sheet_survey import Note, Survey
-from reflexq.files.formats.tables import Cells, best_header, filled, table_rows, top_of
+from reflexq.files.formats.sheet_survey import CellOverride, Survey
+from reflexq.files.formats.tables import Cells, best_header, non_empty_rows, table_rows, top_of
 from reflexq.pipelines.errors import InputError, did_you_mean
 
 _DAMAGE = (
-    *(CalamineError, zipfile.BadZipFile, zlib.error, ExpatError, ParseError),
+    *(CalamineError, zipfile.BadZipFile, zlib.error, ParseError),
     *(EOFError, LookupError, OSError, OverflowError, RuntimeError, ValueError),
 )
 
@@ -68,21 +67,21 @@ class _Book:
         return tables[0]
 
     def grid(self, sheet: str) -> Iterator[Cells]:
-        notes = self._survey.notes(sheet)
+        overrides = self._survey.overrides(sheet)
         rows = self._book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
-        return filled(
-            _cells(f'{self._name}, sheet "{sheet}", row {number}', row, notes.get(number, {}))
+        return non_empty_rows(
+            _cells(f'{self._name}, sheet "{sheet}", row {number}', row, overrides.get(number, {}))
             for number, row in enumerate(rows, 1)
         )
 
 
-def _cells(place: str, values: Sequence[object], notes: dict[int, Note]) -> Cells:
+def _cells(place: str, values: Sequence[object], overrides: dict[int, CellOverride]) -> Cells:
     texts = [_text(value) for value in values]
-    for column, note in notes.items():
-        if note.fault:
-            return Cells(place, texts, note.fault)
+    for column, override in overrides.items():
+        if override.fault:
+            return Cells(place, texts, override.fault)
         if column <= len(texts):
-            texts[column - 1] = note.text
+            texts[column - 1] = override.text
     return Cells(place, texts)
 
 

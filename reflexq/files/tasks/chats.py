@@ -25,7 +25,7 @@ def as_chat(value: object) -> list[Any] | None:
     return None
 
 
-def unanswered(messages: list[Any], prompt: str | None) -> list[Any]:
+def up_to_question(messages: list[Any], prompt: str | None) -> list[Any]:
     """The chat as far as its question, which is `prompt` or else the user's last message.
 
     Files for fine-tuning go on to the answer, which the model must not see.
@@ -51,7 +51,7 @@ def chat_fields(messages: list[Any]) -> dict[str, Any]:
     }
 
 
-def joined(chat: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+def merged_fields(chat: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
     """A row's own system message and images are added to its chat's, and do not replace them."""
     both = {}
     if chat.get("system") and isinstance(own.get("system"), str):

@@ -33,7 +33,7 @@ class Checker:
         self.attachments: dict[str, Attachment] = {}
         self._options, self._folder = with_defaults(options), folder
         self._strategy = strategy_of(self._options)
-        self._is_choosy = type(self._strategy).check_task is not Strategy.check_task
+        self._strategy_checks_tasks = type(self._strategy).check_task is not Strategy.check_task
         self._is_rehearsed = not self._options.templates
         self._parsed: dict[str, dict[str, Any]] = {}
         self._remembered = 0
@@ -46,7 +46,7 @@ class Checker:
         task_id = str(number) if given.id is None else given.id
         fields = {**vars(given), **self._parts(given), "id": task_id, "expected": None}
         stored = storable_valid({k: fields[k] for k, default in _DEFAULTS if fields[k] != default})
-        if self._is_choosy or not self._is_rehearsed:
+        if self._strategy_checks_tasks or not self._is_rehearsed:
             self._try_out(self._options.completed(given.model_copy(update=fields)))
         return task_id, stored
 

@@ -23,11 +23,11 @@ def printed_list(cell: str) -> list[str] | None:
     return None
 
 
-def mark_of(column: str) -> str:
+def label_of(column: str) -> str:
     return str(re.findall(r"[0-9]+$|.$", column.strip())[0]).upper()
 
 
-def miscounted(options: Options, reference: object) -> str | None:
+def numbering_error(options: Options, reference: object) -> str | None:
     """The error for a numeric reference that could count the options from either 0 or 1."""
     said = {part for option in options for part in option}
     if not options or str(reference) not in set(map(str, range(len(options) + 1))) - said:

@@ -16,7 +16,7 @@ class Layout(NamedTuple):
     needed: frozenset[str]
     convert: Callable[[Mapping[str, Any]], Fields]
     """Takes the row, keyed by `plain_name`, and returns the task's fields."""
-    spent: frozenset[str] = frozenset()
+    consumed: frozenset[str] = frozenset()
     """Further columns that do not come back as metadata, such as the solutions."""
     fits: Callable[[Mapping[str, Any]], bool] = lambda row: True
     is_scored: bool = True
@@ -89,7 +89,7 @@ def _names(names: str) -> frozenset[str]:
     return frozenset(names.split())
 
 
-_MBPP_SPENT = _names("code test_setup_code test_imports challenge_test_list")
+_MBPP_CONSUMED = _names("code test_setup_code test_imports challenge_test_list")
 LAYOUTS = (
     Layout(
         "HumanEval",
@@ -97,8 +97,8 @@ LAYOUTS = (
         humaneval.as_task,
         _names("canonical_solution"),
     ),
-    Layout("MBPP", _names("task_id text test_list"), _mbpp, _MBPP_SPENT),
-    Layout("MBPP", _names("task_id prompt test_list"), _mbpp, _MBPP_SPENT),
+    Layout("MBPP", _names("task_id text test_list"), _mbpp, _MBPP_CONSUMED),
+    Layout("MBPP", _names("task_id prompt test_list"), _mbpp, _MBPP_CONSUMED),
     Layout("GSM8K", _names("question answer"), _gsm8k, fits=_has_final_number),
     Layout("BIG-Bench Hard", _names("input target"), _big_bench, fits=_has_text_input),
     Layout(

@@ -9,12 +9,12 @@ from typing import Any
 
 from reflexq.files.formats.json_lines import parse_json
 from reflexq.files.formats.rows import plain_name
-from reflexq.files.tasks.chats import as_chat, chat_fields, joined, unanswered
+from reflexq.files.tasks.chats import as_chat, chat_fields, merged_fields, up_to_question
 from reflexq.files.tasks.choices import (
     Options,
+    label_of,
     listed_options,
-    mark_of,
-    miscounted,
+    numbering_error,
     options_in,
     printed_list,
 )
@@ -36,7 +36,7 @@ class Question:
         self, names: Collection[str], parts: Mapping[str, str], settled: Collection[str]
     ) -> None:
         self._parts = [(_kind(name, column), name, column) for name, column in parts.items()]
-        self._open = {
+        self._unplaced = {
             name: kind
             for name, kind in question_columns(names).items()
             if name not in settled and plain_name(name) != "images"
@@ -52,9 +52,11 @@ class Question:
             task = _with_chat(task | {"prompt": None}, chat)
         if self._parts and isinstance(task.get("prompt"), str):
             task = self._with_parts(task, row)
-        if lost := self._lost(task, row, asked):
-            options: Options = [(mark_of(n), str(row[n])) for n in lost if lost[n] == "choice"]
-            raise InputError(_advice(lost, miscounted(options, _reference(task))))
+        if unshown := self._unshown(task, row, asked):
+            options: Options = [
+                (label_of(n), str(row[n])) for n in unshown if unshown[n] == "choice"
+            ]
+            raise InputError(_advice(unshown, numbering_error(options, _reference(task))))
         return task
 
     def _with_parts(self, task: dict[str, Any], row: Mapping[str, Any]) -> dict[str, Any]:
@@ -67,33 +69,37 @@ class Question:
                 task = _with_chat(task, chat)
             elif kind == "images":
                 more = value if isinstance(value, list) else [value]
-                task = joined({"images": task.get("images")}, task | {"images": more})
+                task = merged_fields({"images": task.get("images")}, task | {"images": more})
             elif kind == "choice":
-                options.append((mark_of(name), _as_text(row[column])))
+                options.append((label_of(name), _as_text(row[column])))
             else:
                 blocks[kind].append(_block(kind, name, row[column], _reference(task)))
-        if fault := miscounted(options, _reference(task)):
+        if fault := numbering_error(options, _reference(task)):
             raise InputError(fault)
         blocks["choice"] = [listed_options(options, _reference(task))]
         before, after = ([t for kind in side for t in blocks[kind]] for side in (_BEFORE, _AFTER))
         return task | {"prompt": "\n\n".join(filter(None, [*before, task["prompt"], *after]))}
 
-    def _lost(
+    def _unshown(
         self, task: Mapping[str, Any], row: Mapping[str, Any], asked: object
     ) -> dict[str, Kind]:
-        if not self._open:
+        if not self._unplaced:
             return {}
-        said = " ".join(f"{task.get('system') or ''} {task.get('prompt')}".split())
-        lost = {
+        shown = " ".join(f"{task.get('system') or ''} {task.get('prompt')}".split())
+        unshown = {
             name: kind
-            for name, kind in self._open.items()
+            for name, kind in self._unplaced.items()
             if _is_question(name, kind, row[name])
-            and not _is_in(said, kind, _parsed(row[name]), _needs_marks(name, _reference(task)))
+            and not _is_shown(
+                shown, kind, _parsed(row[name]), _needs_labels(name, _reference(task))
+            )
             and not _is_training_text(name, row, asked)
         }
         # Report all the option columns at once, so that one run shows every flag needed.
-        whole = "choice" if "choice" in lost.values() else None
-        return {name: kind for name, kind in self._open.items() if name in lost or kind == whole}
+        whole = "choice" if "choice" in unshown.values() else None
+        return {
+            name: kind for name, kind in self._unplaced.items() if name in unshown or kind == whole
+        }
 
 
 def _unnested(task: dict[str, Any]) -> dict[str, Any]:
@@ -115,7 +121,7 @@ def _reference(task: Mapping[str, Any]) -> object:
     return task.get("expected")
 
 
-def _needs_marks(name: str, reference: object) -> bool:
+def _needs_labels(name: str, reference: object) -> bool:
     """Whether the answer may be an option's letter or number. Beside "a" and "b", 3 is a sum."""
     digits = "" if len(plain_name(name)) == 1 else "0-9"
     mark = rf"\(?[A-Za-z{digits}](?:[.)](?: .*)?)?"
@@ -138,11 +144,11 @@ def _kind(name: str, column: str) -> Kind:
 
 def _with_chat(task: dict[str, Any], chat: list[Any]) -> dict[str, Any]:
     try:
-        fields = chat_fields(unanswered(chat, task["prompt"]))
+        fields = chat_fields(up_to_question(chat, task["prompt"]))
     except (AttributeError, LookupError, TypeError) as error:
         raise InputError(f"the messages are not a chat in OpenAI's form ({error!r}).") from None
     filled = {name: value for name, value in fields.items() if value}
-    return joined(filled, task) | {"prompt": fields["prompt"]}
+    return merged_fields(filled, task) | {"prompt": fields["prompt"]}
 
 
 def _block(kind: Kind, name: str, value: object, reference: object) -> str:
@@ -198,26 +204,26 @@ def _are_settings(value: object) -> bool:
     return False
 
 
-def _is_in(said: str, kind: Kind, value: object, needs_marks: bool) -> bool:
-    """With `needs_marks`, an option counts as shown only after a mark such as "B." or "-"."""
+def _is_shown(shown: str, kind: Kind, value: object, needs_labels: bool) -> bool:
+    """With `needs_labels`, an option counts as shown only after a mark such as "B." or "-"."""
     if kind in ("functions", "images", "media"):
         return False
-    start = r"[.):\-] " if needs_marks and kind in ("choice", "choices") else "(?<![A-Za-z0-9])"
+    start = r"[.):\-] " if needs_labels and kind in ("choice", "choices") else "(?<![A-Za-z0-9])"
     if kind == "choices" and isinstance(value, str):
-        value = value if needs_marks else re.split("[|;,/]", value)
+        value = value if needs_labels else re.split("[|;,/]", value)
     elif kind == "choices":
         with suppress(InputError):
             value = [text for _, text in options_in(value)]
     if chat := as_chat(value):
         value = [one.get("content") for one in chat]
-    return all(_has(said, start, " ".join(text.split())) for text in _texts(value))
+    return all(_has(shown, start, " ".join(text.split())) for text in _texts(value))
 
 
-def _has(said: str, start: str, text: str) -> bool:
+def _has(shown: str, start: str, text: str) -> bool:
     """A short text could be there by chance, as part of a word."""
-    if text not in said or len(text) > _SHORT:
-        return text in said
-    return bool(re.search(f"{start}{re.escape(text)}(?![A-Za-z0-9])", said))
+    if text not in shown or len(text) > _SHORT:
+        return text in shown
+    return bool(re.search(f"{start}{re.escape(text)}(?![A-Za-z0-9])", shown))
 
 
 def _texts(value: object) -> Iterator[str]:
@@ -228,11 +234,11 @@ def _texts(value: object) -> Iterator[str]:
         yield str(value)
 
 
-def _advice(lost: Mapping[str, Kind], obstacle: str | None) -> str:
-    names = ", ".join(f'"{name}"' for name in lost)
-    it, subject = ("it", "column") if len(lost) == 1 else ("them", "columns")
-    to_show = [_flag(_target(name), name) for name, kind in lost.items() if kind != "media"]
-    to_keep = " ".join(_flag(f"metadata.{name.strip()}", name) for name in lost)
+def _advice(unshown: Mapping[str, Kind], obstacle: str | None) -> str:
+    names = ", ".join(f'"{name}"' for name in unshown)
+    it, subject = ("it", "column") if len(unshown) == 1 else ("them", "columns")
+    to_show = [_flag(_target(name), name) for name, kind in unshown.items() if kind != "media"]
+    to_keep = " ".join(_flag(f"metadata.{name.strip()}", name) for name in unshown)
     how = f"To show {it}, give {' '.join(to_show)}." if to_show else f"A task cannot hold {it}."
     if obstacle:
         how = obstacle[0].upper() + obstacle[1:]

@@ -13,7 +13,7 @@ from reflexq.files.formats.opening import STDIN
 from reflexq.files.formats.options import CHECKS, Reading
 from reflexq.files.formats.rows import Row, Wanted, plain_name
 from reflexq.files.overwriting import note_input
-from reflexq.files.tasks.chats import joined
+from reflexq.files.tasks.chats import merged_fields
 from reflexq.files.tasks.columns import FIELDS, Columns, find_column, require_named
 from reflexq.files.tasks.layouts import LAYOUTS, Layout, layout_of
 from reflexq.files.tasks.openai_batch import with_body_columns
@@ -56,11 +56,11 @@ class TaskReader:
         if path := path_of(tasks):
             note_input(0 if path == STDIN else path)
         raw = file_rows(path, self._wanted(), self._reading) if path else python_rows(tasks)
-        yield from map(self.shaped, raw)
+        yield from map(self.mapped_row, raw)
         if self._seen:
             require_named(self._reading, self._seen)
 
-    def shaped(self, row: Row) -> Row:
+    def mapped_row(self, row: Row) -> Row:
         place, fields, fault, in_table = row
         is_dict = type(fields) is dict
         if is_dict and self._is_plain and not in_table and type(fields.get("prompt")) is str:
@@ -130,9 +130,9 @@ class _Plan:
         )
         layout = layout_of(self._by_plain_name(first))
         self.layout = None if layout is None or (is_mapped and layout.is_scored) else layout
-        spent = self.layout.needed | self.layout.spent if self.layout else frozenset()
+        consumed = self.layout.needed | self.layout.consumed if self.layout else frozenset()
         mapped = set(map(plain_name, reading.columns.values()))
-        rest = [name for name in first if plain_name(name) not in spent - mapped]
+        rest = [name for name in first if plain_name(name) not in consumed - mapped]
         self._columns = Columns(rest, reading, {"prompt"} if template or self.layout else ())
         self._variables = {
             variable: find_column(variable, first, "the prompt template")
@@ -172,4 +172,4 @@ class _Plan:
 def _merged(converted: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     if "metadata" in converted and isinstance(own.get("metadata"), dict):
         own["metadata"] = converted["metadata"] | own["metadata"]
-    return joined(converted, own)
+    return merged_fields(converted, own)
