@@ -1,7 +1,8 @@
 """One task's history as a list of events, for `reflexq show`, the dashboard and the client."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
 from typing import Literal
 
 from reflexq.pipelines.prompts.storage import PromptMessage
@@ -36,12 +37,14 @@ LEFT_OUT: dict[LeftOut, str] = {
 }
 """Each follows "left out for"."""
 
+_UNFOLDED = 3
 _SELF_TAUGHT = (
     "It recalled a lesson that the same task taught earlier, so this trial says nothing of new "
     "tasks and is left out of recall's effect."
 )
 _FORM_ONLY = "The content is unknown, so this answer is not kept as an example."
 _STOPS: dict[str | None, str] = {
+    "answered": "it has no check",
     "wrong_label": "a retry would only have guessed at another label",
     "max_trials": "it had used its trials",
     "no_progress": "its score had stopped improving",
@@ -49,7 +52,7 @@ _STOPS: dict[str | None, str] = {
     "max_task_tokens": "it had used its tokens",
     "max_task_seconds": "it had used its time",
     "rejected": "a person rejected it",
-    "overturned": "a recheck overturned its pass",
+    "overturned": "its answer failed a recheck",
 }
 _HALTS: dict[str | None, str] = {
     "max_steps": "it had used its steps",
@@ -109,6 +112,31 @@ def events_of(
     return [*events, *_ending(result)]
 
 
+def folded(events: Iterable[Event]) -> Iterator[tuple[Event, list[Event]]]:
+    """Each event to tell, with the further examples, or held-out ones, that it stands for."""
+    for (_, title), alike in groupby(events, lambda event: (event.trial, event.title)):
+        told = list(alike)
+        is_long = title in ("Example", "Held out") and len(told) > _UNFOLDED + 1
+        *first, last = told[:_UNFOLDED] if is_long else told
+        yield from ((event, []) for event in first)
+        yield last, told[len(first) + 1 :]
+
+
+def answering_trial(result: Result) -> Trial | None:
+    return next((one for one in reversed(result.trials) if one.answer == result.answer), None)
+
+
+def confidence_of(trial: Trial) -> str:
+    if trial.confidence is None:
+        return "unknown, for lack of similar labelled rows"
+    return f"{as_chance(trial.confidence)}{', doubtful' if trial.doubtful else ''}"
+
+
+def as_chance(confidence: float) -> str:
+    """An estimate is never rounded to a certainty."""
+    return f"{min(max(confidence, 0.01), 0.99):.0%}"
+
+
 def verdict_of(trial: Trial) -> str:
     if trial.passed is None:
         return "answered, with no check" if trial.unchecked else "not checked yet"
@@ -160,9 +188,8 @@ def _acting(trial: Trial) -> Iterator[Event]:
     yield Event(kind="answer", title=title, text=trial.answer)
     if trial.said is not None:
         yield Event(kind="note", title="The model's words", text=trial.said)
-    if trial.confidence is not None:
-        text = f"{trial.confidence:.0%}{', which is doubtful' if trial.doubtful else ''}"
-        yield Event(kind="note", title="Confidence", text=text)
+    if trial.confidence is not None or trial.unchecked:
+        yield Event(kind="note", title="Confidence", text=confidence_of(trial))
 
 
 def _after(trial: Trial, lessons: Mapping[str, str]) -> Iterator[Event]:
@@ -181,6 +208,8 @@ def _after(trial: Trial, lessons: Mapping[str, str]) -> Iterator[Event]:
 
 
 def _how_retried(before: Trial, trial: Trial) -> Iterator[Event]:
+    if not trial.tokens:  # The gate made it, and no model was asked.
+        return
     if trial.escalated:
         yield Event(kind="note", title="Escalated", text="The stronger model answers this trial.")
     elif before.plan and before.plan.retry == "resample":

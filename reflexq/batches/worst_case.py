@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple, get_args
 
-from reflexq.pipelines.checks import asks_model
+from reflexq.pipelines.checks import asks_model, is_unchecked
 from reflexq.pipelines.checks.base import MAX_FEEDBACK_CHARS
 from reflexq.pipelines.models.prices import NANODOLLARS
 from reflexq.pipelines.models.token_estimates import TOKENS_AN_IMAGE, reply_limit
@@ -46,10 +46,11 @@ def worst_case(tasks: Iterable[Task], options: Options) -> WorstCase:
 
 def _roles(task: Task, options: Options) -> set[ModelRole]:
     is_judged = asks_model(as_list(task.check) + as_list(task.hidden_check))
+    is_checked = not is_unchecked(as_list(task.check))
     roles: dict[ModelRole, bool] = {
         "actor": True,
-        "reflector": options.shares_lessons or options.max_trials > 1,
-        "judge": is_judged or options.strategy in ("critic", "self-refine"),
+        "reflector": is_checked and (options.shares_lessons or options.max_trials > 1),
+        "judge": is_judged or (is_checked and options.strategy in ("critic", "self-refine")),
     }
     return {role for role, is_used in roles.items() if is_used}
 
@@ -59,5 +60,7 @@ def _prompt(task: Task, options: Options, reply: int) -> int:
     recall = options.max_recall_tokens * options.recalls
     reflections = min(options.max_reflections, options.max_trials - 1)
     history = (1 + reflections) * reply + MAX_FEEDBACK_CHARS // 4
+    if is_unchecked(as_list(task.check)) and not asks_model(as_list(task.hidden_check)):
+        history = 0  # No call reads an answer.
     acts = bool(task.tools) or options.strategy == "critic"
     return own + recall + history + acts * options.max_steps * (reply + MAX_OBSERVATION_CHARS // 4)

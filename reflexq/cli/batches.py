@@ -88,10 +88,18 @@ def opened_batch(batch_id: str) -> Iterator[tuple["Backend", "Batch"]]:
 
 
 def _brief(result: "Result") -> Text:
+    from reflexq.pipelines.events import answering_trial, confidence_of
+
+    trial, basis = answering_trial(result), []
+    if trial and trial.confidence is not None:
+        basis.append(f"confidence {confidence_of(trial)}")
+    if trial and trial.escalated:
+        basis.append(f"by {result.model}")
     gist = result.error or shorten(" ".join((result.answer or "").split()), 60)
     return Text.assemble(
         (f"{result.status:<10}", STYLES.get(result.status, "yellow")),
         plain(f"{' '.join(result.id.split()):<16} "),
         (f"{count(len(result.trials), 'trial'):<10}", "dim"),
         plain(gist),
+        plain(f"  ({', '.join(basis)})" if basis else "", "dim"),
     )

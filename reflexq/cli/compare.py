@@ -25,6 +25,7 @@ _SET_BY_ARMS = (
     "freeze_memory",
     "namespace",
     "preset",
+    "escalate_to",
     "gate",
     "gate_timeout",
     "gate_default",
@@ -54,7 +55,7 @@ def compare(
         str | None,
         _flag(
             "LIST",
-            "Default: none, resample, own, flat, random, retrieved. Also: lessons, examples.",
+            "Default: none, resample, own, flat, random, retrieved. Also: lessons, examples, both.",
         ),
     ] = None,
     baseline: Annotated[

@@ -63,22 +63,34 @@ def print_lesson(lesson: Lesson, sources: Sequence[Source], as_json: bool) -> No
     tree = Tree(_heading(lesson))
     tree.add(labelled("Text", lesson.summary))
     tree.add(labelled("Shown", f"{counts.passed:,} of {count(counts.shown, 'trial')} passed"))
-    held_out = f"{counts.withheld_passed:,} of {count(counts.withheld, 'trial')} passed"
-    matched = f"{counts.matched_passed:,} of {counts.matched:,} in a matched sample of those shown"
-    tree.add(labelled("Held out", f"{held_out}, against {matched}"))
-    tree.add(labelled("Fixed", count(counts.fixes, "failure")))
+    if lesson.kind != "example":
+        held_out = f"{counts.withheld_passed:,} of {count(counts.withheld, 'trial')} passed"
+        matched = f"{counts.matched_passed:,} of {counts.matched:,} in a matched sample"
+        tree.add(labelled("Held out", f"{held_out}, against {matched} of those shown"))
+        tree.add(labelled("Fixed", count(counts.fixes, "failure")))
     if lesson.parents:
         tree.add(labelled("Sums up", ", ".join(lesson.parents)))
     for source in sources:
-        origin = f"From task {source.task_id} of {source.batch}" if source.batch else "Applies to"
-        branch = tree.add(labelled(origin, shorten(source.gist or source.task, 300)))
+        branch = tree.add(labelled(_origin(source), shorten(source.gist or source.task, 300)))
         for label, text in (("Failure", source.failure), ("Worded", source.wording)):
             if text:
                 branch.add(labelled(label, text))
     out.print(tree)
 
 
+def _origin(source: Source) -> str:
+    if not source.batch:
+        return "Taught as the reference of" if source.by_reference else "Applies to"
+    how = "The reference of" if source.by_reference else "From"
+    return (
+        f"{how} task {source.task_id} of {source.batch}{', by a person' * bool(source.by_person)}"
+    )
+
+
 def _heading(lesson: Lesson) -> Text:
+    if lesson.kind == "example" and lesson.state not in ("pinned", "retired"):
+        shown = f"  shown in {count(lesson.evidence.shown, 'checked trial')}"
+        return Text.assemble((f"{lesson.id}  ", "bold"), ("example", "cyan"), (shown, "dim"))
     kind = "" if lesson.kind == "lesson" else f" {lesson.kind}"
     effect = in_points(lesson.effect) if lesson.effect else "effect not measured"
     return Text.assemble(

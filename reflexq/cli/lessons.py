@@ -205,7 +205,7 @@ def _size(memory: "Memory") -> int:
 def _empty_message(memory: "Memory") -> str:
     return (
         f'There are no lessons in the namespace "{memory.namespace}". '
-        "`reflexq lessons namespaces` lists them all."
+        "`reflexq lessons namespaces` lists them all, and --examples includes examples."
     )
 
 

@@ -138,10 +138,11 @@ def _print_plan(checked: "Submission", as_json: bool) -> None:
         spend = {"most_calls": most.calls, "most_tokens": most.tokens, "most_cost": most.cost}
         print_json({"tasks": total, "model": options.model, **spend, "unlimited": most.unlimited})
         return
-    say(f"{count(total, 'valid task')} for the model {options.model}. Nothing was submitted.")
+    models = options.model + (f", and then {options.escalate_to}" if options.escalate_to else "")
+    say(f"{count(total, 'valid task')} for the model {models}. Nothing was submitted.")
     cost = "at no known price" if most.cost is None else f"for {in_dollars(most.cost)}"
     say(
-        f"If every trial failed, the batch would take {count(most.calls, 'model call')} and up to "
+        f"At worst, the batch would take {count(most.calls, 'model call')} and up to "
         f"about {count(most.tokens, 'token')}, {cost}."
     )
     if most.unlimited:

@@ -18,8 +18,13 @@ _CONFIG = """\
 # model = "my-model"
 # base_url = "http://localhost:8000/v1"
 
-# Attempts at each task, and the most model calls in flight.
-max_trials = 3
+# A stronger model, for the tasks that the first fails or doubts.
+# escalate_to = "my-larger-model"
+
+# The most attempts at a task. Once it is set, wrong labels are retried too.
+# max_trials = 3
+
+# The most model calls in flight.
 concurrency = 8
 
 # Lessons stay with this folder and endpoint. To share them with others, name a namespace.
@@ -35,6 +40,8 @@ max_batch_tokens = 200_000
 
 # For the tasks that have no check of their own.
 # check = { type = "rubric", criteria = ["It is correct.", "It is brief."] }
+# Or answer them once, each with a confidence. First give labelled rows to `reflexq teach`.
+# check = { type = "none" }
 
 # [actor]
 # temperature = 0.2

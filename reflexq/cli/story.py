@@ -6,28 +6,44 @@ from rich.text import Text
 from rich.tree import Tree
 
 from reflexq.cli.terminal import STYLES, count, plain
-from reflexq.pipelines.events import Event, opinion_of, verdict_of
+from reflexq.pipelines.events import (
+    Event,
+    answering_trial,
+    confidence_of,
+    folded,
+    opinion_of,
+    verdict_of,
+)
 from reflexq.pipelines.records import Result
 
 
 def story(result: Result, events: Iterable[Event]) -> Tree:
-    usage = f" ({count(result.usage.calls, 'call')}, {count(result.usage.tokens, 'token')})"
-    tree = Tree(Text.assemble(_heading(f"Task {result.id}", result.status), (usage, "dim")))
+    by = f", answered by {result.model}" if result.model else ""
+    usage = f" ({count(result.usage.calls, 'call')}, {count(result.usage.tokens, 'token')}{by})"
+    tree = Tree(Text.assemble(_heading(f"Task {result.id}", result.status), plain(usage, "dim")))
     branches: dict[int | None, Tree] = {None: tree}
-    for event in events:
+    for event, more in folded(events):
         if event.trial and event.trial not in branches:
             verdict = verdict_of(result.trials[event.trial - 1])
             branches[event.trial] = tree.add(_heading(f"Trial {event.trial}", verdict))
         branches[event.trial].add(_line(event))
+        if more:
+            branches[event.trial].add(plain(f"and {len(more)} more, which --json lists", "dim"))
     return tree
 
 
 def for_review(prompt: str, result: Result) -> Tree:
     """What a person needs in order to decide."""
-    trial = next(one for one in reversed(result.trials) if one.answer == result.answer)
+    trial = answering_trial(result) or result.trials[-1]
     tree = Tree(_heading(f"Task {result.id}", verdict_of(trial)))
     tree.add(labelled("Prompt", prompt))
     tree.add(labelled("Answer", trial.answer))
+    if trial.said is not None:
+        tree.add(labelled("The model's words", trial.said))
+    if trial.confidence is not None or trial.unchecked:
+        tree.add(labelled("Confidence", confidence_of(trial)))
+    if trial.escalated:
+        tree.add(labelled("Escalated to", result.model or ""))
     for opinion in trial.opinions:
         tree.add(_line(opinion_of(opinion)))
     if trial.feedback:

@@ -9,6 +9,7 @@ from reflexq.cli.terminal import Exit, count, out, plain, print_json, say
 from reflexq.memory.effect import Effect, Experiment
 from reflexq.pipelines.models.prices import in_dollars
 from reflexq.pipelines.records import ModelUsage, Usage
+from reflexq.workers.ledger.batches.overview import checked_tasks
 from reflexq.workers.ledger.totals.caveats import caveats
 from reflexq.workers.ledger.totals.status import STEERED, BatchStatus
 
@@ -26,18 +27,20 @@ def print_status(status: BatchStatus, as_json: bool) -> None:
     say(f"Batch {status.id} is {status.state}: {_outcomes(status)}.", "bold")
     if status.reason or status.trouble:
         say(status.reason or f"Retrying. {status.trouble}", "yellow")
-    if status.done > status.answered:
-        out.print(_by_trial(status))
+    if checked := checked_tasks(status):
+        out.print(_by_trial(status, checked))
     for remark in (*caveats(status), *_on_memory(status), *_on_usage(status), *_to_do(status)):
         say(remark)
 
 
 def print_batches(statuses: Sequence[BatchStatus]) -> None:
-    table = _table("Batch", "State", numbers=("Done", "First try", "Passed", "Tokens"))
+    unchecked = ["Answered"] if any(status.answered for status in statuses) else []
+    table = _table("Batch", "State", numbers=("Done", "First try", "Passed", *unchecked, "Tokens"))
     for status in statuses:
         done = f"{status.done:,}/{status.total:,}"
         passed = f"{'*' if status.uses_reference else ''}{status.passed:,}"
-        numbers = (done, f"{status.first_try:,}", passed, f"{status.usage.tokens:,}")
+        answered = [f"{status.answered:,}"] if unchecked else []
+        numbers = (done, f"{status.first_try:,}", passed, *answered, f"{status.usage.tokens:,}")
         table.add_row(plain(status.id), status.state, *numbers)
     out.print(table)
     if any(status.uses_reference for status in statuses):
@@ -57,38 +60,30 @@ def _cost(usage: ModelUsage) -> str:
 def _outcomes(status: BatchStatus) -> str:
     others = {
         "failed": status.failed,
-        "answered": status.answered,
         "in error": status.error,
         "cancelled": status.cancelled,
         "pending": status.pending,
         "waiting": status.waiting,
     }
-    is_unchecked = status.answered and not (status.passed or status.failed)
-    answered = others.pop("answered") if is_unchecked else 0
-    rest = (f"{number:,} {word}" for word, number in others.items() if number)
-    if is_unchecked:
-        return ", ".join([f"{answered:,} of {count(status.total, 'task')} answered", *rest])
-    passed = f"of {count(status.total, 'task')} passed"
+    rest = [f"{number:,} {word}" for word, number in others.items() if number]
+    if checked_tasks(status) is None:
+        answered = f"{status.answered:,} of {count(status.total, 'task')} answered"
+        return ", ".join([answered, *[f"{status.passed:,} passed"] * bool(status.passed), *rest])
+    passed = f"of {count(status.total - status.answered, 'task')} passed"
     in_all = ", ".join([f"{status.passed:,} {passed}", *rest])
+    if status.answered:
+        in_all += f", and {status.answered:,} more answered with no check"
     if status.uses_reference:
         return f"{status.first_try:,} {passed} first try. In all, {in_all}"
     return in_all
 
 
-def _by_trial(status: BatchStatus) -> Table:
-    table = _table(
-        numbers=(
-            "Trial",
-            "Passed",
-            "So far",
-            "Of those checked" if status.answered else "Of those done",
-        )
-    )
+def _by_trial(status: BatchStatus, checked: int) -> Table:
+    share = "Of those checked" if status.answered else "Of those done"
+    table = _table(numbers=("Trial", "Passed", "So far", share))
     passes = status.passed_by_trial
     for trial, (new, total) in enumerate(zip(passes, accumulate(passes), strict=True), 1):
-        table.add_row(
-            str(trial), f"{new:,}", f"{total:,}", f"{total / (status.done - status.answered):.0%}"
-        )
+        table.add_row(str(trial), f"{new:,}", f"{total:,}", f"{total / checked:.0%}")
     return table
 
 

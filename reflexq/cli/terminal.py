@@ -16,14 +16,14 @@ _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud8
 out = Console(highlight=False, markup=False, emoji=False)
 err = Console(highlight=False, markup=False, emoji=False, stderr=True)
 
-STYLES = {"passed": "green", "failed": "red", "error": "magenta"}
+STYLES = {"passed": "green", "failed": "red", "answered": "cyan", "error": "magenta"}
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 
 
 class Exit(IntEnum):
     DONE = 0
-    """Every task passed or failed."""
+    """Every task passed, failed or was answered."""
     ERRORS = 1
     """Some tasks ended in an error, or were cancelled."""
     REFUSED = 2

@@ -10,9 +10,9 @@ Measure = Literal["first_try", "final"]
 
 MEMORY_ARMS: dict[str, dict[str, object]] = {
     "retrieved": {"memory": "retrieved"},
+    "both": {"memory": "retrieved", "withhold": False},
     "lessons": {"memory": "retrieved", "max_examples": 0, "withhold": False},
     "examples": {"memory": "retrieved", "max_lessons": 0, "withhold": False},
-    "both": {"memory": "retrieved", "withhold": False},
     "flat": {"memory": "flat", "withhold": False},
     "random": {"memory": "random", "withhold": False},
 }
@@ -37,7 +37,7 @@ class Design:
         others = [arm for arm in chosen if arm != subject]
         if subject is None or not others:
             raise InputError(
-                "Choose at least two arms, one of which reflects or recalls, "
+                "Choose at least two arms, one of which retries or recalls, "
                 'such as "none,retrieved" or "resample,own".'
             )
         if baseline is None:
@@ -55,7 +55,7 @@ class Design:
 
     @property
     def measure(self) -> Measure:
-        """Memory can show on the first try. Reflection and resampling show only after it."""
+        """Memory can show on the first try. Retries and resampling show only after it."""
         return "first_try" if self.learns and self.baseline != "resample" else "final"
 
 

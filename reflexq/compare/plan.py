@@ -9,7 +9,7 @@ from reflexq.compare.arms import DEFAULT_ARMS, MEMORY_ARMS, Design
 from reflexq.compare.split import Split, divide, fingerprint, read_tasks
 from reflexq.files.formats.options import Reading, reading_of
 from reflexq.files.tasks.reader import Tasks
-from reflexq.pipelines.checks import uses_reference
+from reflexq.pipelines.checks import is_unchecked, uses_reference
 from reflexq.pipelines.common.names import check_name
 from reflexq.pipelines.errors import InputError
 from reflexq.pipelines.options import Options, work_of
@@ -119,7 +119,7 @@ def make_plan(
     _check_options(given, design)
     _check_numbers(learn_share, score_trials, limit)
     if design.subject == "own" and (score_trials or given.max_trials) == 1:
-        raise InputError("With one trial the own arm never reflects. Give it at least two.")
+        raise InputError("With one trial the own arm never retries. Give it at least two.")
     # The strategy is named even if it is the default, since another default is another experiment.
     whole = for_new_batch(given, settings)
     settled = work_of(whole) | {"strategy": whole.strategy}
@@ -127,6 +127,7 @@ def make_plan(
     split = _split(
         read_tasks(tasks, given, reading, limit), held_out, learn_share, design, given, reading
     )
+    _check_unchecked(split, design)
     if batch_id is None:
         batch_id = f"compare-{fingerprint(split.learning or split.held_out, settled)}"
     return Plan(_checked_id(batch_id), design, split, given, score_trials or given.max_trials)
@@ -151,10 +152,33 @@ def _check_options(given: Options, design: Design) -> None:
     for name in _SET_BY_ARMS:
         if name in given.model_fields_set:
             raise InputError(f'option "{name}": a comparison sets it for each arm. Leave it out.')
+    if given.escalate_to:
+        raise InputError(
+            'option "escalate_to": arms are compared on one model and its tokens. Leave it out.'
+        )
     if "examples" in design.arms and not (given.examples and given.max_examples):
         raise InputError("The examples arm would be shown nothing, as examples are turned off.")
     if not given.max_lessons and (empty := sorted({"lessons", "flat", "random"} & {*design.arms})):
         raise InputError(f"The {empty[0]} arm would be shown nothing, as max_lessons is 0.")
+
+
+def _check_unchecked(split: Split, design: Design) -> None:
+    """A task whose check is "none" teaches nothing and is never retried, but it can be scored."""
+    unchecked = [task for task in split.held_out if is_unchecked(as_list(task.check))]
+    if unscored := [task.id for task in unchecked if not task.hidden_check]:
+        raise InputError(
+            f'Task "{unscored[0]}" has the check "none" and no hidden check, so nothing could '
+            "score it. Give it one of the two."
+        )
+    if design.learns and all(is_unchecked(as_list(task.check)) for task in split.learning):
+        raise InputError(
+            'Every task to learn on has the check "none", so nothing would be learnt. '
+            "Learn on tasks that have checks, and give the others with --held-out."
+        )
+    if not design.learns and len(unchecked) == len(split.held_out):
+        raise InputError(
+            'Every task has the check "none", so the own arm never retries. Give them checks.'
+        )
 
 
 def _check_numbers(share: object, trials: object, limit: object) -> None:

@@ -11,7 +11,10 @@ from reflexq.pipelines.task import Task, as_list
 
 
 class Outcome(Record):
-    """One task under one arm. Solved is the hidden check's verdict, if the task has one."""
+    """One task under one arm. Solved is the hidden check's verdict, if the task has one.
+
+    An answer with no check counts as `passed`, since nothing would ask for another.
+    """
 
     first_try: bool | None
     """Whether the first answer solved it. None if an error left that unknown."""
@@ -53,7 +56,7 @@ class Scorer:
         return Outcome(
             first_try=self._first_try(result),
             final=None if result.status == "error" or result.hidden_error else final,
-            passed=result.passed,
+            passed=result.status in ("passed", "answered"),
             score=result.score or 0,
             trials=len(result.trials),
             tokens=result.usage.tokens,
@@ -67,14 +70,14 @@ class Scorer:
         return Outcome(
             first_try=solved,
             final=solved,
-            passed=bool(trial.passed),
+            passed=trial.passed or trial.unchecked,
             score=trial.score or 0,
             trials=1,
             tokens=trial.tokens,
         )
 
     def _first_try(self, result: Result) -> bool | None:
-        if not result.trials or result.trials[0].passed is None:
+        if not result.trials or not result.trials[0].is_evaluated:
             return None
         trial, task = result.trials[0], self._tasks[result.id]
         if not task.hidden_check:

@@ -10,7 +10,13 @@ from reflexq.compare.report import Conclusion, PairedTest, Rate, Report
 from reflexq.compare.stats import ALPHA, mcnemar
 from reflexq.workers.ledger.totals.status import STEERED, BatchStatus
 
+_CHOOSING = ("own", "retrieved")
 _UNCLEAR = "Errors leave the answer unclear."
+_NAMES = {
+    "own": "the default way of retrying",
+    "resample": "resampling",
+    "both": "showing both lessons and examples",
+}
 _FINDINGS = {
     "better": "{} helped.",
     "worse": "{} did harm.",
@@ -92,10 +98,9 @@ def _headline(conclusion: Conclusion, test: PairedTest) -> str:
     if conclusion == "unclear":
         return _UNCLEAR
     if test.other in MEMORY_ARMS or test.other == "resample":
-        ours = f"The {test.arm} arm" if test.arm in MEMORY_ARMS else "Reflection"
-        theirs = "resampling" if test.other == "resample" else f"the {test.other} arm"
-        return _RANKINGS[conclusion].format(ours, theirs)
-    return _FINDINGS[conclusion].format("Memory" if test.arm in MEMORY_ARMS else "Reflection")
+        ours, theirs = (_NAMES.get(arm, f"the {arm} arm") for arm in (test.arm, test.other))
+        return _RANKINGS[conclusion].format(ours.capitalize(), theirs)
+    return _FINDINGS[conclusion].format("Memory" if test.arm in MEMORY_ARMS else "Retrying")
 
 
 def _on_the_test(report: Report) -> Iterator[str]:
@@ -138,7 +143,7 @@ def _on_resampling(report: Report) -> Iterator[str]:
     )
     if ours.tokens < theirs.tokens:
         said += (
-            " It could use no more: every task had passed its check, ended in an error "
+            " It could use no more: every task had passed its check, had none, ended in an error "
             f"or had {MOST_TRIALS} trials."
         )
     yield said
@@ -166,6 +171,8 @@ def _on_batches(plan: Plan, statuses: Mapping[str, BatchStatus]) -> Iterator[str
     for stage in plan.stages:
         if stage.name in MEMORY_ARMS and not statuses[stage.batch_id].trials_with_recall:
             yield f'"{stage.name}" recalled nothing, so its prompts were those of no memory.'
+        if stage.name in _CHOOSING and stage.name in plan.design.arms:
+            yield from (f'In "{stage.name}": {one}' for one in statuses[stage.batch_id].choices)
     if without := sum(status.trials_without_recall for status in statuses.values()):
         yield f"Trials that had no recall, as when Chroma was down: {without:,}."
     if form_only := sum(status.form_only for status in statuses.values()):

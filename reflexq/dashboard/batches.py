@@ -12,8 +12,7 @@ from reflexq.dashboard.rendering import link
 from reflexq.dashboard.summary import Summary
 from reflexq.dashboard.visit import Page, Paged, Visit
 from reflexq.pipelines.errors import InputError
-from reflexq.pipelines.records import Status
-from reflexq.workers.ledger.batches.overview import count_batches
+from reflexq.workers.ledger.batches.overview import Selection, count_batches
 from reflexq.workers.queues import unserved_roles
 
 _BATCHES = 25
@@ -22,7 +21,7 @@ _TASKS = 25
 
 class _Filter(Paged):
     id: str
-    status: Status | None = None
+    status: Selection | None = None
     trial: Annotated[int, Field(ge=1)] | None = None
     failure: str | None = None
 

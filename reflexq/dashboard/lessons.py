@@ -49,6 +49,12 @@ def every_lesson(visit: Visit) -> Response:
     asked, known = visit.asked(_Filter), namespaces(visit.backend.redis)
     memory = Memory(visit.backend, asked.namespace or _likeliest(visit, known))
     store = LessonStore(visit.backend.redis, memory.namespace)
+    if (
+        "view" not in asked.model_fields_set
+        and store.size("examples")
+        and not store.size("lessons")
+    ):
+        asked.view = "examples"
     if asked.q.strip():
         lessons = [match.lesson for match in memory.search(asked.q, _SHOWN)]
         page = Page.of(1, len(lessons), _SHOWN)

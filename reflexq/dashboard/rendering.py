@@ -11,9 +11,17 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from reflexq.compare.stats import wilson
 from reflexq.compare.wording import p_value, points
 from reflexq.dashboard.diff import changes
-from reflexq.pipelines.events import opinion_of, verdict_of
+from reflexq.pipelines.events import (
+    answering_trial,
+    as_chance,
+    confidence_of,
+    folded,
+    opinion_of,
+    verdict_of,
+)
 from reflexq.pipelines.models.prices import in_dollars
 from reflexq.pipelines.text import shorten
+from reflexq.workers.ledger.batches.overview import checked_tasks
 from reflexq.workers.ledger.totals.caveats import caveats
 
 _STATIC = files("reflexq.dashboard.static")
@@ -90,12 +98,17 @@ def _environment() -> Environment:
         link=link,
         caveats=caveats,
         changes=changes,
+        checked_tasks=checked_tasks,
+        folded=folded,
+        answering_trial=answering_trial,
+        confidence_of=confidence_of,
         wilson=wilson,
         verdict_of=verdict_of,
         opinion_of=opinion_of,
     )
     environment.filters.update(
         ago=_ago,
+        chance=as_chance,
         clock=_clock,
         compact=_compact,
         counted=_counted,

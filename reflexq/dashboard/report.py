@@ -47,7 +47,9 @@ def _chosen(summary: Summary, most: int) -> list[int]:
     first_try = overview.rows("passed", trial=1)
     later = sorted(set(overview.rows("passed")).difference(first_try))
     unpassed = (overview.rows("failed"), overview.rows("error"), overview.rows("waiting"))
-    ended = [*unpassed, later, first_try]
+    doubtful = overview.rows("doubtful")
+    trusted = sorted(set(overview.rows("answered")).difference(doubtful))
+    ended = [*unpassed, doubtful, later, first_try, trusted]
     in_turn = chain.from_iterable(zip_longest(*map(_spread, ended)))
     unended = chain(overview.rows("pending"), overview.rows("cancelled"))
     return sorted(islice((row for row in chain(in_turn, unended) if row is not None), most))

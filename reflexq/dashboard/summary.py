@@ -23,6 +23,6 @@ class Summary(NamedTuple):
     def read(cls, backend: Backend, batch: str) -> Self:
         status, overview = backend.ledger.status(batch), Overview(backend.redis, batch)
         # As many points as each has tasks, so that a small batch's curve is not all noise.
-        curve = overview.curve(min(_MOST_POINTS, ceil(sqrt(status.done)) or 1))
+        curve = overview.curve(min(_MOST_POINTS, ceil(sqrt(status.done - status.answered)) or 1))
         options = backend.ledger.options(batch)
         return cls(status, options, overview, curve, overview.failures(_FAILURE_GROUPS))

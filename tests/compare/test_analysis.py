@@ -33,10 +33,10 @@ def test_a_verdict_on_retries_that_a_reference_steered_leads_with_the_first_try(
     own = {task: one.replacing(final=True) for task, one in none.items()}
     arms = {"own": analysis.summarise(own, 0), "none": analysis.summarise(none, 0)}
     test = analysis.paired_test(arms, "own", "none", "final")
-    assert verdict("better", test, arms).startswith("Reflection helped. In the end")
+    assert verdict("better", test, arms).startswith("Retrying helped. In the end")
     assert verdict("better", test, arms, uses_reference=True).startswith(
         'On the first try, "own" solved 6 of 12 (50%) and "none" solved 6 of 12 (50%). '
-        "A reference answer then decided what to retry. Reflection helped."
+        "A reference answer then decided what to retry. Retrying helped."
     )
 
 
@@ -46,7 +46,14 @@ def test_a_verdict_on_retries_that_a_reference_steered_leads_with_the_first_try(
         ({"retrieved": "+++++-", "none": "------"}, "Memory did not help measurably."),
         ({"retrieved": "------", "none": "++++++"}, "Memory did harm."),
         ({"retrieved": "++++++", "flat": "------"}, "The retrieved arm beat the flat arm."),
-        ({"own": "++--", "resample": "+-+-"}, "Reflection did not measurably beat resampling."),
+        (
+            {"own": "++--", "resample": "+-+-"},
+            "The default way of retrying did not measurably beat resampling.",
+        ),
+        (
+            {"both": "++++++", "examples": "------"},
+            "Showing both lessons and examples beat the examples arm.",
+        ),
         ({"retrieved": "+++++++", "none": "------!"}, "Memory helped."),
         ({"retrieved": "+++++++", "none": "---!!!!"}, "Errors leave the answer unclear."),
         ({"retrieved": "!!!", "none": "!!!"}, "Errors leave the answer unclear."),

@@ -162,7 +162,7 @@ def test_the_plot_shows_a_name_as_text_and_says_what_it_needs(name, tmp_path, mo
     save_plot(report.replacing(model="$\\oops$ <b>模型\x1b"), tmp_path / "plot.svg")
     text = " ".join(ElementTree.parse(tmp_path / "plot.svg").getroot().itertext())
     assert "$\\oops$ <b>模型\\x1b" in text
-    assert "Reflection did not help measurably." in text
+    assert "Retrying did not help measurably." in text
     with pytest.raises(InputError, match=r"\.svg or \.png"):
         save_plot(report, tmp_path / "plot.doc")
     monkeypatch.setitem(sys.modules, "matplotlib", None)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from reflexq.pipelines.loop import Step, Stop
 from reflexq.workers.ledger.runs.commit import StepResult
 
+_VERDICTS = {True: "passed", False: "failed", None: "has no check"}
+
 
 @dataclass
 class StepReport:
@@ -19,4 +21,4 @@ class StepReport:
             return
         self.outcome, self.ending = "done", result.ending
         if step.name in ("evaluator", "review") and not run.error:
-            self.outcome = f"the answer {'passed' if run.trials[-1].passed else 'failed'}"
+            self.outcome = f"the answer {_VERDICTS[run.trials[-1].passed]}"

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from redis import Redis
 
@@ -10,13 +10,23 @@ from reflexq.pipelines.records import Status
 from reflexq.workers.ledger.batches.ledger import Ledger
 from reflexq.workers.ledger.batches.outcomes import Outcome
 from reflexq.workers.ledger.keys import batch_key
-from reflexq.workers.ledger.totals.task_codes import NO_FAILURE, WIDTH, first_failure, trial_code
+from reflexq.workers.ledger.totals.status import BatchStatus
+from reflexq.workers.ledger.totals.task_codes import (
+    DOUBTFUL,
+    NO_FAILURE,
+    UNCHECKED,
+    WIDTH,
+    first_failure,
+    trial_code,
+)
+
+Selection = Status | Literal["doubtful"]
 
 _UNENDED = "\0"
 
 
 class Point(NamedTuple):
-    """A stretch of the tasks that have ended, in the order in which they were started."""
+    """A stretch of the checked tasks that have ended, in the order in which they were started."""
 
     end: int
     """How many of them lie in this stretch and before it."""
@@ -33,6 +43,16 @@ class FailureGroup(NamedTuple):
     fixed: int
     """Those that passed in the end."""
     sample: str
+
+
+def checked_tasks(status: BatchStatus) -> int | None:
+    """How many ended tasks a pass rate is a share of. None for a batch that has no pass rate.
+
+    Where answers have no check, the few that a person decides on are no fair sample of them.
+    """
+    if status.answered and not (any(status.passed_by_trial) or status.uses_reference):
+        return None
+    return status.done - status.answered
 
 
 def count_batches(redis: Any) -> int:
@@ -69,7 +89,8 @@ class Overview:
     def curve(self, points: int = 40) -> list[Point]:
         """By the order of ending, first-try passes would come first and every curve would fall."""
         total, stride, trials = self._total, self._stride, self._trials
-        started = [trials[place * stride % total] for place in range(total)]
+        rows = (place * stride % total for place in range(total))
+        started = [trials[row] for row in rows if self._statuses[row] not in UNCHECKED]
         ended = "".join(started).replace(_UNENDED, "")
         edges = sorted({len(ended) * step // points for step in range(points + 1)})
         stretches = ((end, ended[start:end]) for start, end in pairwise(edges))
@@ -93,7 +114,7 @@ class Overview:
         ]
 
     def rows(
-        self, status: Status | None = None, trial: int | None = None, failure: str | None = None
+        self, status: Selection | None = None, trial: int | None = None, failure: str | None = None
     ) -> list[int]:
         """In input order: those with this status, that passed in this trial, of this `kind`."""
         rows: Any = range(self._total)
@@ -105,7 +126,8 @@ class Overview:
                 row for row in rows if self._statuses[row] == _UNENDED and row not in self._waiting
             ]
         elif status:
-            rows = [row for row, code in enumerate(self._statuses) if code == status[0]]
+            letters = {"answered": UNCHECKED, "doubtful": DOUBTFUL}.get(status, status[0])
+            rows = [row for row, code in enumerate(self._statuses) if code in letters]
         if trial is not None:
             wanted = trial_code(max(trial, 0))
             rows = [row for row in rows if self._trials[row] == wanted]

@@ -1,7 +1,7 @@
 """Eight characters for each task that has ended, so that a whole batch is read in one go.
 
 They are its status, the trial that passed, and the kind of its first failure. A row that has not
-ended has NULs.
+ended has NULs. A status is given by its first letter, and an answer that is doubtful by `DOUBTFUL`.
 """
 
 import hashlib
@@ -11,6 +11,8 @@ from reflexq.pipelines.records import ENDED, Run, Status
 
 WIDTH = 8
 NO_FAILURE = "-" * (WIDTH - 2)
+DOUBTFUL = "d"
+UNCHECKED = f"a{DOUBTFUL}"
 LAST_TRIAL = 70
 """Any later trial has the same code."""
 
@@ -20,6 +22,9 @@ _PARTICULARS = re.compile(r"""\d+(?:[.,]\d+)*|"[^"\n]*"|“[^”\n]*”|`[^`\n]*
 def code_of(run: Run, status: Status) -> str:
     if status not in ENDED:
         return "\0" * WIDTH
+    if status == "answered":
+        letter = DOUBTFUL if run.best and run.best.doubtful else status[0]
+        return f"{letter}{trial_code(0)}{NO_FAILURE}"
     failure = first_failure(run)
     kind = NO_FAILURE if failure is None else _kind_of(failure)
     return f"{status[0]}{trial_code((status == 'passed' and run.passed_in) or 0)}{kind}"
