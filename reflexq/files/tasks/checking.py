@@ -41,7 +41,7 @@ class Checker:
         self._labels_left, self._needs_check = _MOST_LABELS_COUNTED, needs_check
         self._options, self._folder = with_defaults(options), folder
         self._strategy = strategy_of(self._options)
-        self._is_choosy = type(self._strategy).check_task is not Strategy.check_task
+        self._strategy_checks_tasks = type(self._strategy).check_task is not Strategy.check_task
         self._is_rehearsed = not self._options.templates
         self._parsed: dict[str, dict[str, Any]] = {}
         self._remembered = 0
@@ -54,7 +54,7 @@ class Checker:
         task_id = str(number) if given.id is None else given.id
         fields = {**vars(given), **self._parts(given), "id": task_id, "expected": None}
         stored = storable_valid({k: fields[k] for k, default in _DEFAULTS if fields[k] != default})
-        if self._is_choosy or not self._is_rehearsed:
+        if self._strategy_checks_tasks or not self._is_rehearsed:
             self._try_out(self._options.completed(given.model_copy(update=fields)))
         self._count_label(given, as_list(fields["check"]))
         return task_id, stored
