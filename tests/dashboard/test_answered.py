@@ -25,6 +25,7 @@ from reflexq.workers.telemetry.report import StepReport
 from tests.dashboard.support import settled, words
 from tests.dashboard.test_pages import listed
 from tests.memory.test_labels import NEW, NONE, TAUGHT, copier, unlabelled
+from tests.support import charges
 
 ODD = {"id": "odd", "prompt": "My card fell in the sea"}
 
@@ -58,7 +59,7 @@ def screen(*renderables):
 def test_an_answered_task_lowers_no_pass_rate_and_no_curve(http, mixed, stack, capsys):
     page = words(http.get("/batch", params={"id": mixed.id}))
     assert re.search(r"Passed first try ?100% 3 of 3 checked", page)
-    assert re.search(r"no check ?7 1 doubtful Estimated accuracy ?\d+% 95%: \d+% to ", page)
+    assert re.search(r"no check ?7 ?1 doubtful ?Estimated accuracy ?\d+% ?95%: \d+% to ", page)
     assert "100% first try" in words(http.get("/")).partition(mixed.id)[2][:200]
     assert Overview(stack.redis, mixed.id).curve(1) == [(3, 3, 3, 3)]
     assert (
@@ -94,11 +95,13 @@ def test_a_story_folds_its_examples_and_gives_the_confidence_and_the_model(http,
 
 
 def test_an_archive_brings_back_the_whole_status(client, mixed, stack, tmp_path, name):
-    mixed.archive(tmp_path / "archive")
-    restored = client.restore(tmp_path / "archive", batch_id=name)
-    assert restored.status() == mixed.status().replacing(id=name)
-    assert restored.status().aids
-    assert list(restored.results()) == list(mixed.results())
+    retried = settled(client, [*charges(2), charges(3)[2] | {"expected": None, "check": NONE}])
+    assert (retried.status().answered, "history" in retried.status().aids) == (1, True)
+    for batch, new_id in ((mixed, name), (retried, f"{name}-2")):
+        batch.archive(tmp_path / new_id)
+        restored = client.restore(tmp_path / new_id, batch_id=new_id)
+        assert restored.status() == batch.status().replacing(id=new_id)
+        assert list(restored.results()) == list(batch.results())
     assert Overview(stack.redis, name).rows("doubtful") == [9]
 
 

@@ -23,7 +23,8 @@ def test_a_batch_shows_its_passes_and_its_failures_and_filters_its_tasks(http, c
     hopeless = {"type": "regex", "pattern": "x", "feedback": "No x."}
     tasks = [*charges(27), {"id": "h", "prompt": "Charge 1 dollars", "check": hopeless}]
     prices = {model: {"input": 100, "output": 100} for model in ("actor", "reflector")}
-    batch = settled(client, tasks, batch_id=f"{name}/../退款", max_trials=2, prices=prices)
+    options = {"strategy": "reflexion", "max_trials": 2, "prices": prices}
+    batch = settled(client, tasks, batch_id=f"{name}/../退款", **options)
     reply = http.get("/batch", params={"id": batch.id})
     for said in ("27 passed, 1 failed", "Trial 2 27 passed +27 96%", "27 · 100% fixed"):
         assert said in words(reply)

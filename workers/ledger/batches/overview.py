@@ -20,7 +20,7 @@ from reflexq.workers.ledger.totals.task_codes import (
     trial_code,
 )
 
-Selection = Status | Literal["doubtful"]
+Selection = Literal[Status, "doubtful"]
 
 _UNENDED = "\0"
 
