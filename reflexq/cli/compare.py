@@ -22,6 +22,7 @@ _SET_BY_ARMS = (
     "freeze_memory",
     "namespace",
     "preset",
+    "escalate_to",
     "gate",
     "gate_timeout",
     "gate_default",
@@ -39,7 +40,7 @@ def compare(
         str | None,
         _flag(
             "LIST",
-            "Default: none, resample, own, flat, random, retrieved. Also: lessons, examples.",
+            "Default: none, resample, own, flat, random, retrieved. Also: lessons, examples, both.",
         ),
     ] = None,
     baseline: Annotated[
