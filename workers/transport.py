@@ -3,7 +3,8 @@
 Only public methods are overridden. tests/workers/test_broker.py covers each one.
 """
 
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
@@ -48,9 +49,10 @@ class _Channel(kombu_redis.Channel):
         with suppress(OutOfMemoryError):
             super().queue_bind(*arguments, **keywords)  # type: ignore[no-untyped-call]
 
-    def conn_or_acquire(self, client: Redis | None = None) -> nullcontext[Redis]:
+    @contextmanager
+    def conn_or_acquire(self, client: Redis | None = None) -> Iterator[Redis]:
         """kombu would build a client for each message."""
-        return nullcontext(client or self._publisher)
+        yield client or self._publisher
 
     @cached_property
     def subclient(self) -> PubSub:
