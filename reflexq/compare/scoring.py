@@ -11,13 +11,16 @@ from reflexq.pipelines.task import Task, as_list
 
 
 class Outcome(Record):
-    """One task under one arm. Solved is the hidden check's verdict, if the task has one."""
+    """One task under one arm. Solved is the hidden check's verdict, if the task has one.
+
+    An answer with no check counts as `passed`, since nothing would ask for another.
+    """
 
     first_try: bool | None
     """Whether the first answer solved it. None if an error left that unknown."""
     final: bool | None
     passed: bool
-    """What the steering check said of the final answer."""
+    """The verdict of the task's `check`, not its hidden check, on the final answer."""
     score: float
     trials: int
     tokens: int
@@ -48,12 +51,12 @@ class Scorer:
                 "Score one trial only, or set REFLEXQ_ALLOW_UNSANDBOXED=1."
             )
 
-    def whole(self, result: Result) -> Outcome:
+    def all_trials(self, result: Result) -> Outcome:
         final = result.passed if result.hidden_passed is None else result.hidden_passed
         return Outcome(
             first_try=self._first_try(result),
             final=None if result.status == "error" or result.hidden_error else final,
-            passed=result.passed,
+            passed=result.status in ("passed", "answered"),
             score=result.score or 0,
             trials=len(result.trials),
             tokens=result.usage.tokens,
@@ -62,19 +65,19 @@ class Scorer:
     def first_trial(self, result: Result) -> Outcome:
         """How the task would have ended with only one trial."""
         if not result.trials:
-            return self.whole(result)
+            return self.all_trials(result)
         trial, solved = result.trials[0], self._first_try(result)
         return Outcome(
             first_try=solved,
             final=solved,
-            passed=bool(trial.passed),
+            passed=trial.passed or trial.unchecked,
             score=trial.score or 0,
             trials=1,
             tokens=trial.tokens,
         )
 
     def _first_try(self, result: Result) -> bool | None:
-        if not result.trials or result.trials[0].passed is None:
+        if not result.trials or not result.trials[0].is_evaluated:
             return None
         trial, task = result.trials[0], self._tasks[result.id]
         if not task.hidden_check:

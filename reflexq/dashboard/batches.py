@@ -12,8 +12,7 @@ from reflexq.dashboard.rendering import link
 from reflexq.dashboard.summary import Summary
 from reflexq.dashboard.visit import Page, Paged, Visit
 from reflexq.pipelines.errors import InputError
-from reflexq.pipelines.records import Status
-from reflexq.workers.ledger.batches.overview import count_batches
+from reflexq.workers.ledger.batches.overview import Selection, count_batches
 from reflexq.workers.queues import unserved_roles
 
 _BATCHES = 25
@@ -22,12 +21,12 @@ _TASKS = 25
 
 class _Filter(Paged):
     id: str
-    status: Status | None = None
+    status: Selection | None = None
     trial: Annotated[int, Field(ge=1)] | None = None
     failure: str | None = None
 
 
-class _Order(BaseModel):
+class _Action(BaseModel):
     id: str
     action: Literal["pause", "resume", "cancel"]
     max_batch_tokens: int | None = None
@@ -63,13 +62,13 @@ def one_batch(visit: Visit) -> Response:
 
 
 def steer(visit: Visit) -> Response:
-    order = visit.asked(_Order)
-    batch = find_batch(visit.backend, order.id)
+    asked = visit.asked(_Action)
+    batch = find_batch(visit.backend, asked.id)
     if (status := batch.status()).ended:
         raise InputError(f'Batch "{batch.id}" is {status.state}. Nothing was changed.')
-    if order.action == "resume":
-        batch.resume(**order.model_dump(exclude={"id", "action"}, exclude_none=True))
-    elif order.action == "pause":
+    if asked.action == "resume":
+        batch.resume(**asked.model_dump(exclude={"id", "action"}, exclude_none=True))
+    elif asked.action == "pause":
         batch.pause()
     else:
         batch.cancel()

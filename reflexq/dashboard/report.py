@@ -10,8 +10,7 @@ from reflexq.backend import Backend
 from reflexq.dashboard.rendering import render, style_sheet
 from reflexq.dashboard.stories import Story
 from reflexq.dashboard.summary import Summary
-from reflexq.files.jsonl import check_writable
-from reflexq.pipelines.errors import InputError
+from reflexq.files.jsonl import check_writable, write_bytes
 from reflexq.workers.ledger.admission.order import stride
 
 _LONGEST_TEXT = 10_000
@@ -32,10 +31,7 @@ def write_report(backend: Backend, batch: str, path: Path, most_stories: int) ->
         style=style_sheet(),
         style_hash=base64.b64encode(digest).decode(),
     )
-    try:
-        path.write_text(page, "utf-8")
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+    write_bytes(path, [page.encode()])
     return len(rows), summary.status.total
 
 
@@ -47,7 +43,9 @@ def _chosen(summary: Summary, most: int) -> list[int]:
     first_try = overview.rows("passed", trial=1)
     later = sorted(set(overview.rows("passed")).difference(first_try))
     unpassed = (overview.rows("failed"), overview.rows("error"), overview.rows("waiting"))
-    ended = [*unpassed, later, first_try]
+    doubtful = overview.rows("doubtful")
+    trusted = sorted(set(overview.rows("answered")).difference(doubtful))
+    ended = [*unpassed, doubtful, later, first_try, trusted]
     in_turn = chain.from_iterable(zip_longest(*map(_spread, ended)))
     unended = chain(overview.rows("pending"), overview.rows("cancelled"))
     return sorted(islice((row for row in chain(in_turn, unended) if row is not None), most))
