@@ -6,7 +6,9 @@ of reach for whoever else can connect. Even so, it is given only ids and vectors
 
 import threading
 import time
+from collections import deque
 from collections.abc import Coroutine, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -22,6 +24,7 @@ Vector = list[float]
 Value = TypeVar("Value")
 
 _MOST_IDS = 5000
+_MOST_QUERIES = 32
 # Calls share one thread. The rest queue before their deadline starts, or a burst would time out.
 _MOST_IN_FLIGHT = 8
 
@@ -46,12 +49,21 @@ class Neighbour(NamedTuple):
     similarity: float
 
 
+class _Queries:
+    """The queries of one collection that wait while an earlier request is answered."""
+
+    def __init__(self) -> None:
+        self.waiting: deque[tuple[Vector, Future[list[Neighbour]]]] = deque()
+        self.sending = threading.Lock()
+
+
 class Chroma:
     def __init__(self, url: str, timeout: float = 10) -> None:
         self.url = url
         self._timeout = timeout
         self._slots = threading.Semaphore(_MOST_IN_FLIGHT)
         self._timed_out_at = float("-inf")
+        self._queries: dict[tuple[Collection, int], _Queries] = {}
 
     def heartbeat(self) -> None:
         self._call(self._tenants.heartbeat())
@@ -85,12 +97,41 @@ class Chroma:
     def nearest(
         self, collection: Collection, vector: Vector, count: int, among: list[str] | None = None
     ) -> list[Neighbour]:
-        embeddings: list[Sequence[float]] = [vector]
+        """Threads that ask at once share a request, which costs each a fraction of its own."""
+        if among is not None:
+            return self._query(collection, [vector], count, among)[0]
+        queries = self._queries.setdefault((collection, count), _Queries())
+        outcome: Future[list[Neighbour]] = Future()
+        queries.waiting.append((vector, outcome))
+        with queries.sending:
+            while not outcome.done():
+                self._answer(queries, collection, count)
+        return outcome.result()
+
+    def _answer(self, queries: _Queries, collection: Collection, count: int) -> None:
+        taken = [queries.waiting.popleft() for _ in range(min(len(queries.waiting), _MOST_QUERIES))]
+        try:
+            found = self._query(collection, [vector for vector, _ in taken], count, None)
+        except Exception as error:
+            # Fail the queued queries too, or each would wait out a timeout of its own.
+            taken += [queries.waiting.popleft() for _ in range(len(queries.waiting))]
+            for _, outcome in taken:
+                outcome.set_exception(error)
+        else:
+            for (_, outcome), neighbours in zip(taken, found, strict=True):
+                outcome.set_result(neighbours)
+
+    def _query(
+        self, collection: Collection, vectors: list[Vector], count: int, among: list[str] | None
+    ) -> list[list[Neighbour]]:
+        embeddings: list[Sequence[float]] = [*vectors]
         remote = collection.remote
         query = remote.query(embeddings, ids=among, n_results=count, include=["distances"])
         found = self._call(query, remote.tenant)
-        [ids], [distances] = found["ids"], found["distances"] or []
-        return [Neighbour(id, 1 - distance) for id, distance in zip(ids, distances, strict=True)]
+        return [
+            [Neighbour(entry, 1 - distance) for entry, distance in zip(*one, strict=True)]
+            for one in zip(found["ids"], found["distances"] or [], strict=True)
+        ]
 
     @cached_property
     def _tenants(self) -> "Tenants":
