@@ -100,6 +100,7 @@ def measure(cluster: Cluster, url: str, given: argparse.Namespace) -> None:
     for role in ROLES:
         cluster.add(role, "worker", "--role", role)
     options = {"model": "actor", "reflector_model": "reflector", "memory": given.memory}
+    options["strategy"] = "reflexion"  # So that every task takes the same steps.
     options |= {"base_url": url, "concurrency": given.concurrency}
     with Client(redis_url=cluster.redis_url) as client:
         batch, started = client.submit(tasks(given.tasks), **options), time.monotonic()

@@ -36,15 +36,18 @@ class Calibration(NamedTuple):
         return cls(_FOR_LABELS if is_label else _FOR_OPEN_ANSWERS)
 
     def confidence(self, signals: Sequence[float]) -> float:
-        return 1 / (1 + exp(-sum(w * x for w, x in zip(self.weights, signals, strict=True))))
+        """No surer than Laplace's rule allows, even if every labelled row was right."""
+        odds = exp(sum(w * x for w, x in zip(self.weights, signals, strict=True)))
+        return min(odds / (1 + odds), (self.rows + 1) / (self.rows + 2))
 
     def fitted(self, answers: Sequence[Outcome], others: Sequence[Outcome] = ()) -> Self:
         """Moved from these weights by the outcomes of `answers`, and of any `others` not given."""
-        fitted = self._replace(weights=_fit([*answers, *others], self.weights))
+        weights = _fit([*answers, *others], self.weights)
+        fitted = self._replace(weights=weights, rows=max(self.rows, len(answers)))
         confidences = sorted(fitted.confidence(signals) for signals, _ in answers)
         least, most = _DOUBTFUL_BOUNDS
         bar = min(max(confidences[int(_DOUBTFUL_SHARE * len(confidences))], least), most)
-        return fitted._replace(rows=max(self.rows, len(answers)), doubtful_below=bar)
+        return fitted._replace(doubtful_below=bar)
 
 
 def _fit(outcomes: Sequence[Outcome], prior: Sequence[float]) -> list[float]:

@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from reflexq.pipelines.common.html_tables import html_table
 from reflexq.pipelines.common.names import Role
@@ -40,6 +40,8 @@ and its feedback."""
 
 
 class Record(BaseModel):
+    """Those that every step reads have default factories, since a plain default is deep-copied."""
+
     model_config = ConfigDict(frozen=True)
 
     def replacing(self, **changes: object) -> Self:
@@ -98,8 +100,8 @@ class Reply(Record):
     text: str
     model: str = ""
     """The one that was asked, by the name that the user gave."""
-    tool_calls: list[ToolCall] = []
-    provider_state: dict[str, JsonValue] = {}
+    tool_calls: list[ToolCall] = Field(default_factory=list)
+    provider_state: dict[str, JsonValue] = Field(default_factory=dict)
     """Fields of the provider's own, such as reasoning, that must go back with a tool turn."""
     cut_off: bool = False
     refused: bool = False
@@ -218,7 +220,7 @@ class Trial(Record):
     """The chance that the answer is right, judged without this task's reference."""
     doubtful: bool | None = None
     """The confidence is among the lowest. None if the memory has no calibration to go by."""
-    signals: list[float] = []
+    signals: list[float] = Field(default_factory=list)
     """What the confidence was worked out from."""
     calibrated_on: int = 0
     """How many labelled rows that rests on."""
@@ -230,27 +232,27 @@ class Trial(Record):
     """The prompt was too long for the model, and gave up its lessons and perhaps its history."""
     tokens: int = 0
     """What the actor's calls took. The rest of a task's usage is the judges' and reflector's."""
-    actions: list[Action] = []
+    actions: list[Action] = Field(default_factory=list)
     halted: Halt | None = None
     """Why the agent was told to stop using tools and answer."""
-    lessons: list[str] = []
+    lessons: list[str] = Field(default_factory=list)
     """Ids of the shared lessons that the actor was shown."""
-    examples: list[str] = []
+    examples: list[str] = Field(default_factory=list)
     """Ids of the worked examples that it was shown."""
-    withheld: list[str] = []
+    withheld: list[str] = Field(default_factory=list)
     """Ids of what was recalled but held out at random, to measure its effect."""
-    why: dict[str, Reason] = {}
+    why: dict[str, Reason] = Field(default_factory=dict)
     """For each id of those three."""
     all_withheld: bool = False
-    measured: list[str] = []
+    measured: list[str] = Field(default_factory=list)
     """Ids of what this trial helps to measure, whether shown or held out."""
     measures_recall: bool = False
     """The same for recall as a whole."""
-    draws: dict[Aid, Draw] = {}
+    draws: dict[Aid, Draw] = Field(default_factory=dict)
     """For a first trial, whether it was shown the examples and the new lessons that were found."""
     recall_error: str | None = None
     """Why the trial went ahead without recall."""
-    examples_left_out: dict[LeftOut, int] = {}
+    examples_left_out: dict[LeftOut, int] = Field(default_factory=dict)
     """For a first trial, how many examples would have been shown but for each reason."""
     self_taught: bool = False
     """It recalled a lesson that this task or its twin taught earlier, and so measures nothing."""
@@ -266,7 +268,7 @@ class Trial(Record):
     weak_reason: WeakReason | None = None
     form_only: bool = False
     """The pass shows that the answer has the right form, and nothing of its content."""
-    opinions: list[Opinion] = []
+    opinions: list[Opinion] = Field(default_factory=list)
     split: bool = False
     """The judges of a panel disagreed."""
     review: Review | None = None
@@ -276,7 +278,7 @@ class Trial(Record):
     plan: Plan | None = None
     reflection: str | None = None
     reflector_tokens: int = 0
-    learned: list[str] = []
+    learned: list[str] = Field(default_factory=list)
     """Ids of the shared lessons drawn from this trial."""
 
     @property
@@ -287,11 +289,11 @@ class Trial(Record):
 class Run(Record):
     """One task's history."""
 
-    trials: list[Trial] = []
+    trials: list[Trial] = Field(default_factory=list)
     hidden_passed: bool | None = None
     hidden_error: str | None = None
     error: str | None = None
-    workspace: dict[str, Entry] = {}
+    workspace: dict[str, Entry] = Field(default_factory=dict)
     tokens: int = 0
     seconds: float = 0
     """Spent in its steps, and not in waiting for them or for a person."""
@@ -300,9 +302,9 @@ class Run(Record):
     """Those from before it failed and was retried. They count towards no limit."""
     closed: bool = False
     """It had ended before it was rechecked, and so gets no more trials."""
-    prompts: dict[int, list[str]] = {}
+    prompts: dict[int, list[str]] = Field(default_factory=dict)
     """Each trial's, as prompts/storage.py packs it."""
-    superseded: list[str] = []
+    superseded: list[str] = Field(default_factory=list)
     """Texts that a prompt quotes, and that its trials no longer hold."""
 
     @property

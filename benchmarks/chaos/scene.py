@@ -72,6 +72,8 @@ class Scene:
             "client",
             *("run", tasks, "--out", self.results, "--batch-id", BATCH),
             *("--model", "actor", "--reflector-model", "reflector"),
+            # The audit must know each task's calls beforehand, so no retry is left to chance.
+            *("--strategy", "reflexion"),
             *("--base-url", self.endpoint.url, "--concurrency", self.plan.window(True)),
         )
         wait_for("every worker to call the endpoint", lambda: not self.silent_workers(since=0))

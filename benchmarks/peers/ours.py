@@ -37,6 +37,7 @@ def run_batch(
 ) -> int:
     """Unless one is named, the batch gets a new namespace, and so starts with no lessons."""
     options |= {"model": workload.ACTOR, "reflector_model": workload.REFLECTOR, "base_url": url}
+    options["strategy"] = "reflexion"  # Every contender must make the same calls.
     options.setdefault("namespace", f"run-{secrets.token_hex(4)}")
     batch = client.submit(tasks_of(cases), concurrency=concurrency, **options)
     return sum(result.status == "passed" for result in batch.as_completed())

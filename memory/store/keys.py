@@ -3,12 +3,13 @@
 A script's file is named after the module that calls it, and `prelude.lua` comes before each.
 """
 
+import hashlib
 from functools import cache
 from importlib.resources import files
 from typing import Any, Literal, NamedTuple
 
 from redis import Redis
-from redis.commands.core import Script
+from redis.exceptions import NoScriptError
 
 NAMESPACES = "reflexq:namespaces"
 
@@ -34,11 +35,23 @@ class Keyspace:
         return self._prefix + ":".join(parts)
 
     def run(self, script: str, *args: str | int) -> Any:
-        return _script(script)(args=[self._prefix, *args], client=self.redis)
+        return run_script(self.redis, _source(script), self._prefix, *args)
+
+
+def run_script(redis: Redis, source: str, *args: str | int) -> Any:
+    """redis-py's `Script` loads a missing script and runs it, and a failover can come between."""
+    try:
+        return redis.evalsha(_digest(source), 0, *args)
+    except NoScriptError:
+        return redis.eval(source, 0, *args)
 
 
 @cache
-def _script(name: str) -> Script:
+def _digest(source: str) -> str:
+    return hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
+
+
+@cache
+def _source(name: str) -> str:
     folder = files("reflexq.memory.store")
-    source = b"".join(folder.joinpath(f"{part}.lua").read_bytes() for part in ("prelude", name))
-    return Script(None, source)  # type: ignore[arg-type]
+    return "".join(folder.joinpath(f"{part}.lua").read_text("utf-8") for part in ("prelude", name))

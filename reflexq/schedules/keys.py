@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 from redis import Redis
 
+from reflexq.memory.store.keys import run_script
+
 NAMES = "reflexq:schedules"
 BEAT = "reflexq:worker:beat"
 
@@ -17,5 +19,5 @@ def key_of(name: str, part: Part | None = None) -> str:
 
 
 def run(redis: Redis, script: str, *arguments: str | int) -> Any:
-    source = (files("reflexq.schedules") / f"{script}.lua").read_bytes()
-    return redis.register_script(source)(args=arguments)
+    source = (files("reflexq.schedules") / f"{script}.lua").read_text("utf-8")
+    return run_script(redis, source, *arguments)

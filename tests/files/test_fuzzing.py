@@ -91,8 +91,10 @@ def reflection(reply):
 
 def move(reply):
     tools = TOOLS.build({"type": "python"}).tools()
-    stores(TextProtocol(tools, []).read(Reply(text=reply), is_eager=True)._replace(calls=()))
-    for call in TextProtocol(tools, []).read(Reply(text=reply), is_eager=True).calls:
+    stores(
+        TextProtocol(tools, []).read(Reply(text=reply), accepts_bare_code=True)._replace(calls=())
+    )
+    for call in TextProtocol(tools, []).read(Reply(text=reply), accepts_bare_code=True).calls:
         stores(call.model_dump())
 
 

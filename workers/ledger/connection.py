@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
 from redis import BlockingConnectionPool, Redis, RedisError
 from redis.backoff import ConstantBackoff
-from redis.exceptions import MasterDownError, NoScriptError, ReadOnlyError
+from redis.exceptions import MasterDownError, ReadOnlyError
 from redis.retry import Retry
 
 from reflexq.pipelines.errors import ReflexqError, Unavailable
@@ -15,25 +14,6 @@ from reflexq.pipelines.errors import ReflexqError, Unavailable
 FORMAT_VERSION = 1
 # A worker with a reply in hand waits this long for Redis to come back, since the reply is paid for.
 WORKER_PATIENCE_SECONDS = 3600
-
-
-class _Client(Redis):
-    """redis-py loads a missing script and then runs it, but a failover can come between the two."""
-
-    _loaded: ClassVar[dict[str, Any]] = {}
-
-    def script_load(self, script: Any) -> Any:
-        sha: Any = super().script_load(script)
-        self._loaded[sha] = script
-        return sha
-
-    def evalsha(self, sha: str, numkeys: int, *keys_and_args: Any) -> Any:
-        try:
-            return super().evalsha(sha, numkeys, *keys_and_args)
-        except NoScriptError:
-            if sha not in self._loaded:
-                raise
-            return self.eval(self._loaded[sha], numkeys, *keys_and_args)
 
 
 def connect(url: str, *, patience: int) -> Redis:
@@ -63,7 +43,7 @@ def connect(url: str, *, patience: int) -> Redis:
         timeout=None,
         retry=reconnecting(retries=patience * 2, wait=0.5),
     )
-    return _Client.from_pool(pool)
+    return Redis.from_pool(pool)
 
 
 def reconnecting(*, retries: int, wait: float) -> Retry:

@@ -4,7 +4,6 @@ Redis has no `require`, so shared functions are pasted in: prelude.lua before ev
 file that a line `--include PATH` names, by its path within workers/.
 """
 
-import hashlib
 import re
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -12,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from redis import Redis
-from redis.exceptions import NoScriptError
+
+from reflexq.memory.store.keys import run_script
 
 _WORKERS = Path(__file__).parent.parent
 _INCLUDE = re.compile(r"^--include (\S+)$", re.MULTILINE)
@@ -25,10 +25,7 @@ class Scripts:
         self._folder = Path(module_file).parent
 
     def run(self, redis: Redis, name: str, *args: str | int) -> Any:
-        try:
-            return redis.evalsha(_digest(self._folder, name), 0, *args)
-        except NoScriptError:
-            return redis.eval(source_of(self._folder, name).decode(), 0, *args)
+        return run_script(redis, source_of(self._folder, name), *args)
 
 
 def flattened(fields: Mapping[str, str | int]) -> list[str | int]:
@@ -37,13 +34,9 @@ def flattened(fields: Mapping[str, str | int]) -> list[str | int]:
 
 
 @cache
-def _digest(folder: Path, name: str) -> str:
-    return hashlib.sha1(source_of(folder, name), usedforsecurity=False).hexdigest()
-
-
-def source_of(folder: Path, name: str) -> bytes:
+def source_of(folder: Path, name: str) -> str:
     paths = [_WORKERS / "ledger/prelude.lua", *_with_includes(folder / f"{name}.lua")]
-    return b"".join(path.read_bytes() for path in dict.fromkeys(paths))
+    return "".join(path.read_text("utf-8") for path in dict.fromkeys(paths))
 
 
 def _with_includes(path: Path) -> Iterator[Path]:

@@ -64,6 +64,8 @@ class StepChoices:
     def planned(self, run: Run) -> Run:
         """The run, with what is to follow its latest trial."""
         options, trial = self._claim.options, run.trials[-1]
+        if options.strategy != "auto" and not options.escalate_to:
+            return run
         if trial.passed and not (len(run.trials) > 1 and options.learns_from_fixes):
             return run
         if trial.passed and self._was_given("contrast"):

@@ -18,9 +18,10 @@ from reflexq.memory.learning import (
 )
 from reflexq.memory.store.keys import Condition
 from reflexq.memory.store.lessons import LessonStore
-from reflexq.pipelines.checks import reference_answer
+from reflexq.pipelines.checks import is_unchecked, reference_answer
 from reflexq.pipelines.loop import Step, next_step
 from reflexq.pipelines.records import Run
+from reflexq.pipelines.task import as_list
 from reflexq.workers.ledger.keys import batch_key
 from reflexq.workers.ledger.runs.claim import Claim
 from reflexq.workers.ledger.runs.commit import Increment
@@ -49,7 +50,10 @@ class Teaching:
             if trial.review and trial.review.decision == "rejected" and not trial.review.timed_out:
                 reference = reference_answer(task) if trial.review.checks_passed else None
                 withdraw_answers(store, task.prompt, {trial.answer, reference or trial.answer})
-        return self._increments(Credit.of_latest(tried)) if tried else []
+        # A person sees only some unchecked answers, so those say nothing of what helps.
+        if tried is None or is_unchecked(as_list(task.check)):
+            return []
+        return self._increments(Credit.of_latest(tried))
 
     def reflected(self, texts: list[str]) -> tuple[list[str], list[Increment]]:
         """Shares the lessons. Returns their ids, and the evidence that they start with."""

@@ -17,6 +17,6 @@ def test_every_script_includes_the_functions_that_it_uses():
     shared = names_defined("".join(path.read_text("utf-8") for path in paths))
     assert {"holds", "TODAY"} <= shared
     for path in paths:
-        code = re.sub(r"--.*|'[^'\n]*'", "", source_of(path.parent, path.stem).decode())
+        code = re.sub(r"--.*|'[^'\n]*'", "", source_of(path.parent, path.stem))
         used = set(re.findall(r"(?<![.\w])(\w+(?=\()|[A-Z_]+\b)", code))
         assert used & shared <= names_defined(code), path.name
