@@ -69,7 +69,7 @@ def test_the_story_gives_each_prompt_as_sent_and_why_each_lesson_was_recalled(cl
 
 def test_tasks_share_their_prompts_frames_and_an_archive_keeps_them(client, stack, tmp_path):
     with ScriptedEndpoint(cashier) as endpoint:
-        batch = client.submit(charges(30, start=11), **calling(endpoint))
+        batch = client.submit(charges(30, start=11), **calling(endpoint, strategy="reflexion"))
         batch.wait()
     assert stack.redis.hlen(f"reflexq:batch:{batch.id}:texts") == 2
     events, curve = batch.events("t11"), Overview(stack.redis, batch.id).curve()

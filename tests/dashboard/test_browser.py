@@ -115,7 +115,8 @@ def test_a_report_opens_offline_and_says_which_stories_it_leaves_out(tab, client
     markup = "<img src=x onerror=alert(1)>退款"
     hopeless = {"type": "regex", "pattern": "x", "feedback": markup + "long " * 5000}
     tasks = [*charges(9), {"id": "h", "prompt": f"Charge 1 dollars {markup}", "check": hopeless}]
-    batch, path = settled(client, tasks, max_trials=2), tmp_path / "report.html"
+    batch = settled(client, tasks, strategy="reflexion", max_trials=2)
+    path = tmp_path / "report.html"
     assert "3 of 10 tasks" in reflexq("report", batch.id, "--out", path, "--stories", 3).stderr
 
     requests = []
