@@ -14,11 +14,10 @@ from reflexq.batches.submission import submission
 from reflexq.cli.connect import open_backend
 from reflexq.cli.progress import follow
 from reflexq.cli.summary import exit_code, print_status
-from reflexq.cli.terminal import Exit, count, err, out, plain, say
+from reflexq.cli.terminal import Exit, err, out, plain, say
 from reflexq.demo.script import scripted_model
 from reflexq.demo.tasks import DEMO_OPTIONS, demo_tasks
 from reflexq.local_model import DEFAULT_MODEL
-from reflexq.memory.examples import NEAREST
 from reflexq.memory.store.lessons import LessonStore
 from reflexq.pipelines.records import Result, Trial
 from reflexq.pipelines.task import Task
@@ -78,10 +77,8 @@ class Narrator:
     def _events(self, task: Task, number: int, trial: Trial) -> Iterator[_Event]:
         if number == 1:
             yield "task", "dim", task.prompt
-        for lesson in self._lessons.get([*trial.lessons, *trial.examples[:NEAREST]]).values():
+        for lesson in self._lessons.get([*trial.lessons, *trial.examples]).values():
             yield "recalls", "cyan", lesson.summary
-        if more := trial.examples[NEAREST:]:
-            yield "recalls", "cyan", count(len(more), "more example")
         yield "answers", "dim", trial.answer
         if not trial.passed:
             yield "fails", "red", trial.feedback or ""

@@ -18,7 +18,7 @@ from reflexq.pipelines.loop import Step
 from reflexq.pipelines.records import Run, Trial
 from reflexq.pipelines.task import Task
 from reflexq.testing import ScriptedEndpoint
-from reflexq.workers.ledger.batches.overview import Overview
+from reflexq.workers.ledger.batches.overview import Overview, checked_tasks
 from reflexq.workers.ledger.runs.commit import StepResult
 from reflexq.workers.telemetry.metrics import exposition
 from reflexq.workers.telemetry.report import StepReport
@@ -146,6 +146,8 @@ def test_answered_tasks_are_not_retried_and_a_recheck_gives_them_verdicts(client
     assert (status.passed, status.failed, status.answered, status.accuracy) == (1, 1, 0, None)
     assert (status.usage.calls, Overview(stack.redis, batch.id).rows("answered")) == (2, [])
     assert "overturned its pass" not in batch.events("1")[-1].text
+    batch.recheck(check=NONE)
+    assert checked_tasks(batch.wait()) is None
 
 
 def test_a_trace_does_not_call_an_unchecked_answer_a_failure():

@@ -50,9 +50,8 @@ def checked_tasks(status: BatchStatus) -> int | None:
 
     Where answers have no check, the few that a person decides on are no fair sample of them.
     """
-    if status.answered and not (any(status.passed_by_trial) or status.uses_reference):
-        return None
-    return status.done - status.answered
+    has_verdicts = any(status.passed_by_trial) or (status.uses_reference and status.failed)
+    return status.done - status.answered if has_verdicts or not status.answered else None
 
 
 def count_batches(redis: Any) -> int:
