@@ -368,10 +368,10 @@ class Result(Record):
 
     def _repr_html_(self) -> str:
         rows = (
-            (number, trial.passed, trial.answer, trial.feedback, trial.reflection)
-            for number, trial in enumerate(self.trials, 1)
+            (number, one.passed, one.answer, one.confidence, one.feedback, one.reflection)
+            for number, one in enumerate(self.trials, 1)
         )
-        headings = ("Trial", "Passed", "Answer", "Feedback", "Reflection")
+        headings = ("Trial", "Passed", "Answer", "Confidence", "Feedback", "Reflection")
         return html_table(headings, rows, f"Task {self.id}: {self.error or self.status}")
 
 
@@ -385,10 +385,13 @@ class Results(list[Result]):
                 one.status,
                 len(one.trials),
                 one.score,
+                one.confidence,
+                one.model,
                 one.usage.tokens,
                 one.error or one.answer,
             )
             for one in self[:_SHOWN]
         )
         more = f"The first {_SHOWN} of {len(self):,} results" if len(self) > _SHOWN else ""
-        return html_table(("Task", "Status", "Trials", "Score", "Tokens", "Answer"), rows, more)
+        headings = ("Task", "Status", "Trials", "Score", "Confidence", "Model", "Tokens", "Answer")
+        return html_table(headings, rows, more)

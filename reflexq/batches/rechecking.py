@@ -55,6 +55,7 @@ def _replace(
         status = backend.ledger.status(batch)
         uses_reference = manifest.uses_reference or (status.uses_reference and status.usage.calls)
         fields: dict[str, str | int] = {"uses_reference": 1 if uses_reference else 0}
+        fields["label_sets"] = " ".join(sorted(manifest.label_sets))
         if is_new_input:  # From now on, submitting the corrected tasks is what resumes the batch.
             fields["fingerprint"] = manifest.fingerprint
         corrected = (task for _, task in spool)

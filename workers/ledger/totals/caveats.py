@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
-from reflexq.pipelines.events import LEFT_OUT
+from reflexq.pipelines.events import LEFT_OUT, as_chance
 from reflexq.workers.ledger.totals.status import STEERED, BatchStatus
 
 
 def passes(status: BatchStatus) -> str:
     """In brief, for a line that has no room for caveats."""
+    if status.answered and not (status.passed or status.failed):
+        return f"{status.answered:,} answered"
     answered = f", {status.answered:,} answered" if status.answered else ""
     if not status.uses_reference:
         return f"{status.passed:,} passed{answered}"
@@ -39,9 +41,10 @@ def _on_answered(status: BatchStatus) -> str:
         )
     some = "" if accuracy.tasks == status.answered else " that have a confidence"
     doubtful = f" Doubtful answers: {status.doubtful:,}." if status.doubtful else ""
+    rate, low, high = map(as_chance, (accuracy.rate, accuracy.low, accuracy.high))
     return (
-        f"Of the {accuracy.tasks:,} unchecked answers{some}, an estimated {accuracy.rate:.0%} are "
-        f"right (95%: {accuracy.low:.0%} to {accuracy.high:.0%}).{doubtful}"
+        f"Of the {accuracy.tasks:,} unchecked answers{some}, an estimated {rate} are right "
+        f"(95%: {low} to {high}).{doubtful}"
     )
 
 
