@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from reflexq.memory.lesson import Lesson, Source, example_id, lesson_id, system_hash
+from reflexq.memory.lesson import Lesson, Source, example_id, example_ids, lesson_id, system_hash
 from reflexq.memory.shareable import Origin, shareable_rule
 from reflexq.memory.store.lessons import LessonStore
 from reflexq.pipelines.checks import reference_answer, references
@@ -82,8 +82,19 @@ def share_outcome(store: LessonStore, task: Task, run: Run, options: Options) ->
 
 def _keep(store: LessonStore, task: Task, answer: str, source: Source) -> None:
     question = store.preambles.strip(task.prompt)
-    example = Lesson(id=example_id(task.prompt), kind="example", text=answer, question=question)
+    example = Lesson(id=_id_for(store, task), kind="example", text=answer, question=question)
     store.add(example, source.replacing(gist=question, instructions=task.system), replaces=True)
+
+
+def _id_for(store: LessonStore, task: Task) -> str:
+    """The same text may have a topic under one system message, and a mood under another."""
+    if not task.system:
+        return example_id(task.prompt)
+    first, second = example_ids(task)
+    sources = store.sources_of_examples([first, second])
+    systems = {source.system for source in sources[first] if source.is_authority}
+    is_taken = systems and systems.isdisjoint({None, system_hash(task)})
+    return second if sources[second] or is_taken else first
 
 
 def _may_be_an_example(task: Task, run: Run) -> bool:

@@ -27,13 +27,20 @@ def lesson_id(text: str) -> str:
     return digest(canonical_form(text))
 
 
-def example_id(task: str) -> str:
-    return digest(f"example {' '.join(task.split())}")
+def example_id(task: str, system: str | None = None) -> str:
+    """A task has a second example, by its system message's hash, only for a second job."""
+    return digest(f"example{system or ''} {' '.join(task.split())}")
 
 
 def twin_id(task: str) -> str:
     """The same for near-duplicate tasks, which `twin_key` defines."""
     return digest(twin_key(task))
+
+
+def example_ids(task: Task) -> list[str]:
+    return list(
+        dict.fromkeys([example_id(task.prompt), example_id(task.prompt, system_hash(task))])
+    )
 
 
 def system_hash(task: Task) -> str | None:

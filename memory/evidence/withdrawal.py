@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Self
 
-from reflexq.memory.lesson import Lesson, Source, digest, example_id
+from reflexq.memory.lesson import Lesson, Source, digest, example_ids
 from reflexq.memory.store.lessons import LessonStore
 from reflexq.pipelines.records import Run
+from reflexq.pipelines.task import Task
 
 
 @dataclass(frozen=True)
@@ -81,24 +82,24 @@ def without_overturned(old: Run, new: Run) -> Run:
     return new.replacing(trials=trials)
 
 
-def withdraw_overturned(store: LessonStore, batch: str, task: str, old: Run, new: Run) -> None:
+def withdraw_overturned(store: LessonStore, batch: str, task: Task, old: Run, new: Run) -> None:
     """Safe to repeat. What a person pinned stays."""
     for lesson in _unpinned(store, _learned(old) - _learned(new)):
-        sources = store.sources_from(lesson.id, task)
+        sources = store.sources_from(lesson.id, task.prompt)
         store.withdraw(lesson.id, (source for source in sources if source.batch == batch))
     withdraw_answers(store, task, _passing(old) - _passing(new))
 
 
-def withdraw_reference(store: LessonStore, batch: str, task: str, corrected: str | None) -> None:
+def withdraw_reference(store: LessonStore, batch: str, task: Task, corrected: str | None) -> None:
     """The batch's reference for this task, unless it is still the `corrected` one."""
-    for example in _unpinned(store, [example_id(task)]):
+    for example in _unpinned(store, example_ids(task)):
         given = (s for s in store.sources(example.id) if s.by_reference and s.batch == batch)
         store.withdraw(example.id, (s for s in given if (s.wording or example.text) != corrected))
 
 
-def withdraw_answers(store: LessonStore, task: str, wrong: set[str]) -> None:
+def withdraw_answers(store: LessonStore, task: Task, wrong: set[str]) -> None:
     """From the task's example, whichever batch gave them."""
-    for example in _unpinned(store, [example_id(task)] if wrong else []):
+    for example in _unpinned(store, example_ids(task) if wrong else []):
         sources = store.sources(example.id)
         store.withdraw(example.id, (s for s in sources if (s.wording or example.text) in wrong))
 

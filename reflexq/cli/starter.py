@@ -40,8 +40,7 @@ max_batch_tokens = 200_000
 
 # For the tasks that have no check of their own.
 # check = { type = "rubric", criteria = ["It is correct.", "It is brief."] }
-# Or answer them once, each with a confidence. First give labelled rows to `reflexq teach`.
-# check = { type = "none" }
+# With the type "none", each is answered once, with a confidence that rests on `reflexq teach`.
 
 # [actor]
 # temperature = 0.2

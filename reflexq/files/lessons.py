@@ -39,7 +39,7 @@ class LessonRow(BaseModel):
 
     format: Literal[1] = 1
     id: str | None = None
-    """Follows from the text, so it is ignored on import."""
+    """Follows from the other fields, but for telling two examples of one task apart."""
     kind: Kind = "lesson"
     text: Text
     task: Text
@@ -110,7 +110,7 @@ def add_rows(store: LessonStore, rows: Iterable[LessonRow]) -> Iterator[tuple[st
     for row in rows:
         is_example = row.kind == "example"
         lesson = Lesson(
-            id=example_id(row.task) if is_example else lesson_id(row.text),
+            id=_example_id(row) if is_example else lesson_id(row.text),
             question=_question(store, row) if is_example else None,
             **row.model_dump(include={"kind", "text", "state", "evidence", "parents"}),
         )
@@ -118,6 +118,12 @@ def add_rows(store: LessonStore, rows: Iterable[LessonRow]) -> Iterator[tuple[st
         sources = [*row.sources] if is_listed else [*row.sources, Source(task=row.task)]
         added = [store.add(lesson, source) for source in sources]
         yield lesson.id, any(added)
+
+
+def _example_id(row: LessonRow) -> str:
+    """An export's id is kept if it is that of the task's example for a second job."""
+    possible = {example_id(row.task, source.system) for source in row.sources}
+    return row.id if row.id and row.id in possible else example_id(row.task)
 
 
 def _question(store: LessonStore, row: LessonRow) -> str:

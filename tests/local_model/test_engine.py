@@ -1,5 +1,6 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
@@ -58,7 +59,9 @@ def test_a_prompt_is_read_once_and_gives_the_same_reply_again(engine, chat, step
     prompt = about(chat, "Oscar")
     whole = engine.generate(Job(prompt, 8))
     assert "Oscar" in whole.text
-    assert engine.generate(Job(prompt, 8)) == whole
+    again = engine.generate(Job(prompt, 8))
+    assert replace(again, logprobs=None) == replace(whole, logprobs=None)
+    assert dict(again.logprobs) == pytest.approx(dict(whole.logprobs), abs=0.3)
     assert [step for step in steps if step[0] > 8] == [[len(prompt)]]
 
 

@@ -130,6 +130,15 @@ def test_another_job_on_the_same_texts_keeps_its_answers(run, taught, job):
     assert (result.answer, result.confidence, result.doubtful) == (letter, None, True)
 
 
+def test_the_same_texts_keep_their_labels_for_each_job_through_an_export(client, name, tmp_path):
+    for system, label in (("Topic?", "old"), ("Mood?", "calm"), ("Topic?", "card")):
+        client.memory(name).teach([NEW[0] | {"system": system, "expected": label}])
+    client.memory(name).export_file(tmp_path / "memory.jsonl")
+    client.memory(f"{name}-copy").import_file(tmp_path / "memory.jsonl")
+    for memory in (client.memory(name), client.memory(f"{name}-copy")):
+        assert [one.text for one in memory.lessons(examples=True)] == ["card", "calm"]
+
+
 def test_teaching_again_replaces_the_labels(client, run, name):
     for prefix in ("", "new_"):
         client.memory(name).teach(row | {"expected": prefix + row["expected"]} for row in TAUGHT)

@@ -49,7 +49,7 @@ class Teaching:
             share_outcome(store, task, tried or run, self._options)
             if trial.review and trial.review.decision == "rejected" and not trial.review.timed_out:
                 reference = reference_answer(task) if trial.review.checks_passed else None
-                withdraw_answers(store, task.prompt, {trial.answer, reference or trial.answer})
+                withdraw_answers(store, task, {trial.answer, reference or trial.answer})
         # A person sees only some unchecked answers, so those say nothing of what helps.
         if tried is None or is_unchecked(as_list(task.check)):
             return []
@@ -71,8 +71,8 @@ class Teaching:
         change = Credit.of_change(self._credited(old), self._credited(new))
         if self._options.shares_lessons:
             store = store_of(self._claim)
-            withdraw_overturned(store, self._batch, task.prompt, old, new)
-            withdraw_reference(store, self._batch, task.prompt, reference_answer(task))
+            withdraw_overturned(store, self._batch, task, old, new)
+            withdraw_reference(store, self._batch, task, reference_answer(task))
             self.tried()
             share_outcome(store, task, new.replacing(trials=new.trials[:1]), self._options)
             for corrected in {lesson for (lesson, _), by in change.lessons.items() if by}:

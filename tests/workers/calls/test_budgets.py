@@ -92,7 +92,8 @@ def test_a_dry_run_bounds_what_the_worst_run_then_spends(client, tmp_path):
         "actor.max_tokens = 50\nreflector.max_tokens = 50\n"
         + "".join(f"prices.{model} = {{ input = 10000, output = 20000 }}\n" for model in PRICES)
     )
-    with ScriptedEndpoint("no " * 66) as endpoint:
+    # An answer that is repeated would save a reflection.
+    with ScriptedEndpoint(lambda _: f"{len(endpoint.requests):02} " + "no " * 65) as endpoint:
         run = ["run", write_rows(tmp_path / "t.jsonl", charges(3)), "--config", config]
         plan = json.loads(reflexq(*run, *flags(endpoint), "--dry-run", "--json").stdout)
         assert not endpoint.requests
