@@ -3,7 +3,7 @@
     python benchmarks/retirement.py
 
 First one batch runs through the real stack, 4 tasks at a time, with an imported lesson that makes
-the script fail. Then the rules for holdouts and retirement run alone, 200 times for each effect,
+the script fail. Then the rules for holdouts and retirement run alone, 100 times for each effect,
 with outcomes drawn at random and 4 trials in flight.
 """
 
@@ -23,7 +23,7 @@ from reflexq.pipelines.records import Run, Trial
 from reflexq.testing import Request, ScriptedEndpoint
 
 HARMFUL = "Amounts go in whole euros."
-IN_FLIGHT, RUNS, TRIALS = 4, 200, 1000
+IN_FLIGHT, RUNS, TRIALS = 4, 100, 500
 PASS_RATES = [(0, 1), (0.1, 0.9), (0.3, 0.8), (0.5, 0.5), (0.6, 0.5), (0.3, 0.15), (0.95, 0.2)]
 
 

@@ -28,8 +28,9 @@ def answers(data: Any, embedder: Embedder, given: Namespace, record: Path) -> li
     known = dict(map(json.loads, lines))
     if not given.report and (left := [r["text"] for r in data.scored if r["text"] not in known]):
         with _endpoint(given) as url, record.open("a") as file, ThreadPoolExecutor(8) as pool:
-            model = dspy.LM(f"openai/{given.model}", api_base=url, api_key="none", max_tokens=48)
-            dspy.configure(lm=model.copy(timeout=3600))
+            limits = {"max_tokens": 48, "timeout": 3600, "cache": False}
+            model = dspy.LM(f"openai/{given.model}", "chat", api_base=url, api_key="none", **limits)
+            dspy.configure(lm=model)
             program = _program(data, embedder)
             for text, label in zip(left, pool.map(program, left), strict=True):
                 known[text] = label
