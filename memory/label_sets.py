@@ -12,6 +12,7 @@ from reflexq.memory.labels import (
     frame_of,
     implied_label,
     is_closed,
+    is_listed,
     is_short,
     lists_in,
     stated_label,
@@ -72,7 +73,8 @@ def find_label_set(
         for example in sample
         if (given := [s for s in sources[example.id] if s.is_authority and s.system == system])
     ]
-    if not is_closed(labels := Counter(label for label, _ in rows)):
+    labels = Counter(label for label, _ in rows)
+    if not is_closed(labels, {label for label, s in rows if is_listed(label, s.instructions)}):
         return None
     # Together, which is quicker than one by one as they are searched for.
     index.embedder.embed([embeddable(source.gist or source.task) for _, source in rows[:_LEFT_OUT]])

@@ -28,13 +28,18 @@ _VOTE_SCALE = 0.06
 _BLANK_VOTE_AT = 0.55
 
 
-def is_closed(references: Counter[str]) -> bool:
-    rows = references.total()
-    unseen = sum(n for text, n in references.items() if n == 1 or not is_short(text))
-    return (
-        rows >= _FEWEST_ROWS
-        and 1 < len(references) <= MOST_LABELS
-        and unseen <= _MOST_UNSEEN * rows
+def is_closed(references: Counter[str], listed: Collection[str] = ()) -> bool:
+    """`listed` are those that the system message names. They are no surprise, however rare."""
+    rare = (text for text, count in references.items() if count == 1 and text not in listed)
+    long = (text for text in references if not is_short(text))
+    rows, unseen = references.total(), sum(references[text] for text in {*rare, *long})
+    is_few = 1 < len(references) <= MOST_LABELS
+    return is_few and rows >= _FEWEST_ROWS and unseen <= _MOST_UNSEEN * rows
+
+
+def is_listed(label: str, system: str | None) -> bool:
+    return label in (system or "") and bool(
+        re.search(rf"(?<![A-Za-z0-9_]){re.escape(label)}(?![A-Za-z0-9_])", system or "")
     )
 
 

@@ -195,6 +195,14 @@ def test_a_labelled_batch_learns_from_its_failures_at_one_call_a_row(client, run
     assert examples_in(client, name) == {row["prompt"]: row["expected"] for row in TAUGHT}
 
 
+def test_labels_that_the_system_message_lists_are_closed_though_each_is_seen_once(run, name):
+    labels = [f"team_{letter}" for letter in "abcdefghi"]
+    system = f"Reply with one of: {', '.join(labels)}"
+    rows = [row | {"system": system, "expected": one} for row, one in zip(NEW, labels, strict=True)]
+    batch, requests = run(rows, name, "team_a")
+    assert (len(requests), batch.status().wrong_labels) == (9, 8)
+
+
 @pytest.mark.parametrize("asked", [{"max_trials": 2}, {"strategy": "reflexion"}])
 def test_labels_are_retried_for_a_user_who_asks(run, name, asked):
     batch, _ = run(NEW, name, "wrong", examples=False, **asked)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from reflexq.memory.labels import are_numbers, is_closed, label_set_key
+from reflexq.memory.labels import are_numbers, is_closed, is_listed, label_set_key
 from reflexq.pipelines.checks.specs import CHECKS, parse_checks, parse_hidden_checks
 from reflexq.pipelines.common.validation import storable_valid, validate
 from reflexq.pipelines.components.attachments import Attachment
@@ -38,6 +38,7 @@ class Checker:
         self.runs_code = self.uses_reference = self.has_judge = False
         self.attachments: dict[str, Attachment] = {}
         self._labels: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._listed: set[str] = set()
         self._labels_left, self._needs_check = _MOST_LABELS_COUNTED, needs_check
         self._options, self._folder = with_defaults(options), folder
         self._strategy = strategy_of(self._options)
@@ -62,7 +63,9 @@ class Checker:
     @property
     def label_sets(self) -> frozenset[str]:
         """The keys of the system messages under which the references form a closed set."""
-        closed = (system for system, labels in self._labels.items() if is_closed(labels))
+        closed = (
+            system for system, labels in self._labels.items() if is_closed(labels, self._listed)
+        )
         return frozenset(one for one in closed if not are_numbers(self._labels[one]))
 
     def _count_label(self, task: Task, checks: list[CheckSpec]) -> None:
@@ -70,8 +73,10 @@ class Checker:
         if len(checks) == 1 and checks[0]["type"] == "match" and self._labels_left:
             self._labels_left -= 1
             answer = checks[0]["answer"]
-            label = answer[0] if isinstance(answer, list) else answer
-            self._labels[label_set_key(task)][str(label)[:200]] += 1
+            label = str(answer[0] if isinstance(answer, list) else answer)[:200]
+            self._labels[label_set_key(task)][label] += 1
+            if is_listed(label, task.system):
+                self._listed.add(label)
 
     def _try_out(self, whole: Task) -> None:
         self._strategy.check_task(whole)
