@@ -40,7 +40,8 @@ def teach(
         try:
             taught = memory.teach(file, progress=show, **options)
         finally:
-            bar.live.stop()
+            if bar.live.is_started:
+                bar.stop()
         if as_json:
             print_json({"taught": taught, "namespace": memory.namespace})
         else:
