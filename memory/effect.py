@@ -95,6 +95,13 @@ class Experiment(Record):
         return rates[0][0] - rates[1][0], sqrt(variance)
 
 
+def wilson_bounds(passed: float, total: float, z: float = 1.96) -> tuple[float, float]:
+    """Wilson's score interval, which holds up for few tasks and for rates near 0 and 1."""
+    centre = (passed + z**2 / 2) / (total + z**2)
+    reach = z * sqrt(passed * (total - passed) / total + z**2 / 4) / (total + z**2)
+    return centre - reach if passed else 0.0, centre + reach if passed < total else 1.0
+
+
 def _log_evidence(passes: int, trials: int) -> float:
     """The likelihood of the outcomes, averaged over all pass rates with Jeffreys's prior."""
     return lgamma(passes + 0.5) + lgamma(trials - passes + 0.5) - lgamma(trials + 1) - log(pi)

@@ -58,13 +58,23 @@ def _usable(
     """
     usable, left_out = list[Neighbour](), Counter[LeftOut]()
     sources = search.store.sources_of_examples([example.id for example, _ in found])
-    others = (
-        one for one in found if not _is_own(one.lesson, sources[one.lesson.id], task, stripped)
-    )
+    own_id, twin, system = example_id(task.prompt), twin_id(task.prompt), system_hash(task)
+
+    def is_own(example: Lesson) -> bool:
+        """Its own answer or its twin's, from any batch and under any preamble, would be a leak."""
+        question = example.question or ""
+        return (
+            example.id == own_id
+            or any(twin_id(source.task) == twin for source in sources[example.id][:1])
+            or contains_sentences(task.prompt, question)
+            or contains_sentences(question, stripped)
+        )
+
+    others = (one for one in found if not is_own(one.lesson))
     for place, (example, similarity) in enumerate(others):
         fitting = _on_the_same_passage(example, sources[example.id], task)
         closeness = similarity + _OVERLAP_WEIGHT * _overlap(stripped, example.question or "")
-        if exact := [one for one in fitting if one.system in (None, system_hash(task))]:
+        if exact := [one for one in fitting if one.system in (None, system)]:
             usable.append(Neighbour(example, similarity, closeness, _most_trusted(exact)))
         elif reworded := [one for one in fitting if _is_reworded(search, one, task)]:
             if not is_retry:
@@ -73,17 +83,6 @@ def _usable(
         elif place < NEAREST:
             left_out["system" if fitting else "passage"] += 1
     return usable, left_out
-
-
-def _is_own(example: Lesson, sources: Sequence[Source], task: Task, stripped: str) -> bool:
-    """Its own answer or its twin's, from any batch and under any preamble, would be a leak."""
-    question = example.question or ""
-    return (
-        example.id == example_id(task.prompt)
-        or any(twin_id(source.task) == twin_id(task.prompt) for source in sources[:1])
-        or contains_sentences(task.prompt, question)
-        or contains_sentences(question, stripped)
-    )
 
 
 def _on_the_same_passage(example: Lesson, sources: Sequence[Source], task: Task) -> list[Source]:

@@ -7,6 +7,8 @@ from math import hypot, sqrt
 from statistics import NormalDist
 from typing import NamedTuple, Self
 
+from reflexq.memory.effect import wilson_bounds
+
 ALPHA = 0.05
 _Z = NormalDist().inv_cdf(1 - ALPHA / 2)
 
@@ -32,10 +34,7 @@ class Pairs(NamedTuple):
 
 
 def wilson(passed: int, total: int) -> Interval:
-    """Wilson's score interval, which holds up for few tasks and for rates near 0 and 1."""
-    centre = (passed + _Z**2 / 2) / (total + _Z**2)
-    margin = _Z * sqrt(passed * (total - passed) / total + _Z**2 / 4) / (total + _Z**2)
-    return (centre - margin if passed else 0.0, centre + margin if passed < total else 1.0)
+    return wilson_bounds(passed, total, _Z)
 
 
 def mcnemar(wins: int, losses: int) -> float:

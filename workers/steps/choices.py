@@ -4,7 +4,7 @@ from functools import cached_property
 from random import Random
 from typing import Any
 
-from reflexq.memory.evidence.choices import TALLY_FIELDS, Chooser, read_tallies
+from reflexq.memory.evidence.choices import TALLY_FIELDS, Chooser, Tallies, read_tallies
 from reflexq.memory.evidence.holdouts import Recall, hold_out
 from reflexq.memory.evidence.retries import plan_after
 from reflexq.memory.labels import are_numbers, label_set_key, takes_a_label
@@ -86,17 +86,19 @@ class StepChoices:
         return is_known or label_set_key(task) in (self._stored["label_sets"] or "").split()
 
     def _was_explored(self, run: Run) -> bool:
-        tallies = read_tallies(self._stored)
         draws = (draw for trial in run.trials if trial.plan for draw in trial.plan.draws.items())
-        return any(draw.used == tallies[aid].is_dropped for aid, draw in draws)
+        return any(draw.used == self._tallies[aid].is_dropped for aid, draw in draws)
 
     def _was_given(self, option: str) -> bool:
         return option in (self._stored["given_options"] or "").split()
 
     def _chooser(self, purpose: str, explores: bool) -> Chooser:
         is_checked = not is_unchecked(as_list(self._claim.task.check))
-        tallies = read_tallies(self._stored)
-        return Chooser(tallies, random_for(self._claim, purpose), explores and is_checked)
+        return Chooser(self._tallies, random_for(self._claim, purpose), explores and is_checked)
+
+    @cached_property
+    def _tallies(self) -> Tallies:
+        return read_tallies(self._stored)
 
     @cached_property
     def _stored(self) -> dict[str, str | None]:

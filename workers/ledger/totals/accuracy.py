@@ -1,11 +1,9 @@
 """Estimates how many unchecked answers are right, from their confidences."""
 
 from collections.abc import Mapping
-from math import sqrt
 
+from reflexq.memory.effect import wilson_bounds
 from reflexq.pipelines.records import Record
-
-_Z = 1.96
 
 
 class Estimate(Record):
@@ -24,11 +22,8 @@ def estimated_accuracy(fields: Mapping[str, str]) -> Estimate | None:
         return None
     rate = sum(percent * count for percent, count in confidences.items()) / (100 * tasks)
     size = tasks / (1 + sum(count / labelled for labelled, count in rows.items()))
-    centre = (rate * size + _Z**2 / 2) / (size + _Z**2)
-    spread = _Z * sqrt(size * rate * (1 - rate) + _Z**2 / 4) / (size + _Z**2)
-    return Estimate(
-        tasks=tasks, rate=rate, low=max(0, centre - spread), high=min(1, centre + spread)
-    )
+    low, high = wilson_bounds(rate * size, size)
+    return Estimate(tasks=tasks, rate=rate, low=low, high=high)
 
 
 def _histogram(fields: Mapping[str, str], name: str) -> dict[int, int]:
