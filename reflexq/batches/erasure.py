@@ -59,19 +59,27 @@ def erase_logs(folder: Path, batch: str) -> None:
 def rewrite_redis_files(redis: Any) -> None:
     """Redis's append-only file holds every write until it is rewritten. Waits until it is."""
     try:
-        if not redis.info("persistence")["aof_enabled"]:
-            return
-        # A rewrite that is under way may predate the deletion, so wait and start another.
-        _await_rewrite(redis)
-        try:
-            redis.bgrewriteaof()
-        except ResponseError as error:
-            if "already in progress" not in str(error):
-                raise
-        if _await_rewrite(redis) != "ok":
-            raise ResponseError("It could not write a new file. Is its disk full?")
+        rewritten = None
+        # A Redis that was restarted meanwhile has dropped the rewrite, and reports no failure.
+        while rewritten != (server := redis.info("server").get("run_id", "")):
+            _rewrite(redis)
+            rewritten = server
     except ResponseError as error:
         log.warning("The text stays in Redis's files until BGREWRITEAOF is run there. %s", error)
+
+
+def _rewrite(redis: Any) -> None:
+    if not redis.info("persistence")["aof_enabled"]:
+        return
+    # A rewrite that is under way may predate the deletion, so wait and start another.
+    _await_rewrite(redis)
+    try:
+        redis.bgrewriteaof()
+    except ResponseError as error:
+        if "already in progress" not in str(error):
+            raise
+    if _await_rewrite(redis) != "ok":
+        raise ResponseError("It could not write a new file. Is its disk full?")
 
 
 def _await_rewrite(redis: Any) -> str:

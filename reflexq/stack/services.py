@@ -47,6 +47,9 @@ def serve_redis(settings: Settings) -> None:
         config["requirepass"] = unquote(url.password)
     program = fetch_redis(settings.home)
     folder = _claim_folder(settings, "redis")
+    # What a killed Redis had half rewritten would keep its text through every later deletion.
+    for draft in folder.glob("temp-*"):
+        draft.unlink()
     mend_if_damaged(settings, folder, program)
     os.chdir(folder)
     # On standard input, the password is in no file and in no process listing.
