@@ -198,7 +198,7 @@ class Trial(Record):
     draws: dict[Aid, Draw] = Field(default_factory=dict)
     """For a first trial, whether it was shown the examples and the new lessons that were found."""
     recall_error: str | None = None
-    """Why the trial went ahead without recall."""
+    """Why the trial went ahead without recall, which only version 0.1.0 allowed."""
     examples_left_out: dict[LeftOut, int] = Field(default_factory=dict)
     """For a first trial, how many examples would have been shown but for each reason."""
     self_taught: bool = False

@@ -50,6 +50,7 @@ def run_worker(roles: Sequence[Role], slots: int | None) -> None:
     if set(roles) != {"evaluator"}:  # Most checks call no model.
         import_module("reflexq.pipelines.models.sdk")  # Or the first calls would wait for it.
     gc.freeze()
+    steps().leases.presence.keep()  # Before the first claim, whose token must name it.
     keeper = Keeper(roles)
     worker_ready.connect(lambda **_: keeper.start(), weak=False)
     jobs = [job for role in roles for job in JOBS[role]]
@@ -82,7 +83,7 @@ class Keeper:
         self._quiet_until = 0.0
 
     def start(self) -> None:
-        renew_every = min(2, self._steps.leases.seconds / 4)
+        renew_every = min(1, self._steps.leases.seconds / 4)
         self._last_repair = time.monotonic()
         for job, seconds in (
             (self._renew, renew_every),

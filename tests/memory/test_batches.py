@@ -17,7 +17,6 @@ from tests.support import (
     calling,
     cashier,
     charges,
-    eventually,
     read_rows,
     reflexq,
     write_rows,
@@ -242,22 +241,14 @@ def test_scouts_spare_a_sorted_file_most_of_its_first_mistakes(client, name):
     assert missed[True] < missed[False]
 
 
-def test_trials_go_on_without_chroma_and_its_index_is_rebuilt_from_the_ledger(run, fresh_home):
+def test_a_trial_waits_for_a_lost_chroma_to_be_restarted_and_refilled(run, fresh_home):
     with Client() as client:
         run(charges(1), client)
         hold = Hold(load_settings())
         chroma = hold.describe()["pids"]["chroma"]
         hold.release()
         os.kill(chroma, signal.SIGSTOP)
-        try:
-            [blind] = run(charges(1, start=2), client)
-        finally:
-            shutil.rmtree(fresh_home / "chroma")
-            os.kill(chroma, signal.SIGKILL)
-        assert blind.passed
-        assert "Chroma" in blind.trials[0].recall_error
-
-        def recalled():
-            return run(charges(1, start=3), client, freeze_memory=True)[0].trials[0].lessons
-
-        assert eventually(recalled) == [lesson_id(LESSON)]
+        shutil.rmtree(fresh_home / "chroma")
+        os.kill(chroma, signal.SIGKILL)
+        [result] = run(charges(1, start=2), client)
+    assert (result.passed, [one.lessons for one in result.trials]) == (True, [[lesson_id(LESSON)]])

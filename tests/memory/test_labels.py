@@ -17,7 +17,7 @@ from reflexq.memory.lesson import example_id
 from reflexq.stack.hold import Hold
 from reflexq.testing import Failure, Scored, ScriptedEndpoint
 from reflexq.workers.settings.environment import load_settings
-from tests.support import calling, reflexq, write_rows
+from tests.support import calling, charges, reflexq, write_rows
 
 PHRASINGS = {
     "card_lost": ["I lost my bank card {}", "My card was stolen {}", "I cannot find my card {}"],
@@ -146,7 +146,7 @@ def test_teaching_again_replaces_the_labels(client, run, name):
     assert result.answer == "new_card_lost"
 
 
-def test_an_unchecked_row_waits_for_chroma_and_is_not_answered_without_it(fresh_home, name):
+def test_no_row_is_answered_without_chroma_and_a_long_outage_pauses_its_batch(fresh_home, name):
     with Client() as client, ScriptedEndpoint(copier) as endpoint:
         client.memory(name).teach(NEW)
         hold = Hold(load_settings())
@@ -156,7 +156,10 @@ def test_an_unchecked_row_waits_for_chroma_and_is_not_answered_without_it(fresh_
         batch = client.submit(unlabelled(TAUGHT[:1]), **calling(endpoint, **options))
         chroma.suspend()
         try:
-            assert (batch.wait().cause, endpoint.requests) == ("service", [])
+            with_retries = client.submit(charges(1), **calling(endpoint, **options))
+            for status in (batch.wait(), with_retries.wait()):
+                assert (status.cause, endpoint.requests) == ("service", [])
+                assert "Chroma" in status.reason
         finally:
             chroma.resume()
         batch.resume(outage_timeout=60)

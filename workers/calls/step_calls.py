@@ -9,6 +9,7 @@ probe's error goes to the step, which waits or pauses the batch.
 from collections.abc import Mapping
 from typing import Any
 
+from reflexq.memory.store.keys import Condition
 from reflexq.pipelines.errors import TaskFault, TooLong
 from reflexq.pipelines.models.endpoint import Refused, RequestFailed, TimedOut
 from reflexq.pipelines.replies import Reply
@@ -24,15 +25,18 @@ _ASKED = {"role": "user", "content": PROBE}
 
 
 class StepCalls:
-    def __init__(self, claim: Claim, settings: Settings) -> None:
+    def __init__(
+        self, claim: Claim, settings: Settings, no_deletion: Condition | None = None
+    ) -> None:
         self._claim, self._account = claim, StepAccount(claim, settings)
+        self._no_deletion = no_deletion
         self._too_long: list[tuple[Mapping[str, Any], TooLong]] = []
 
     def replay_or_call(self, request: Mapping[str, Any], key: str) -> Reply:
         if (recorded := self._claim.journal.reply(key)) is not None:
             return recorded
         if self._claim.options.batch_api:
-            park(self._claim, request, key)
+            park(self._claim, request, key, self._no_deletion)
         # Shortening can leave a prompt as it was, and one that is too long need be sent only once.
         for earlier, error in self._too_long:
             if earlier == request:

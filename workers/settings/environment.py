@@ -88,7 +88,7 @@ class Settings(BaseSettings):
     """32 characters or more. A deployment's workers run the [functions](security.md#functions) of
     clients that have the same one."""
     lease_seconds: Annotated[float, Field(ge=1)] = 15
-    """How long a dead worker's steps wait to be repeated."""
+    """How long a frozen or cut-off worker keeps its steps."""
     flower_address: str = "127.0.0.1"
     """Where Flower listens."""
     flower_port: Annotated[int, Field(ge=1, le=65535)] = 5555

@@ -22,13 +22,6 @@ class StepChoices:
     def __init__(self, claim: Claim) -> None:
         self._claim = claim
 
-    @property
-    def has_one_chance(self) -> bool:
-        """Whether a wrong answer to this task would get no retry."""
-        checks = as_list(self._claim.task.check)
-        is_only_shaped = bool(self._claim.options.output_schema) and not judges_content(checks)
-        return is_unchecked(checks) or is_only_shaped or self._is_guess(is_label=False)
-
     def escalates(self, found: Recall) -> bool:
         """The first model gets one more trial if a nearer example has come since its last."""
         run, options = self._claim.run, self._claim.options

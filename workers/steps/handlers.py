@@ -8,6 +8,7 @@ from typing import TypeVar
 from redis import RedisError
 
 from reflexq.memory.evidence.holdouts import Recall
+from reflexq.memory.store.keys import Condition
 from reflexq.pipelines import roles
 from reflexq.pipelines.common.names import Role
 from reflexq.pipelines.context import Context, Host
@@ -41,19 +42,15 @@ log = logging.getLogger(__name__)
 
 Value = TypeVar("Value")
 
-_NO_RECALL_IN_ISOLATION = Recall(
-    error="This step crashed its worker twice, so it ran in a separate process, without recall."
-)
-
 
 class Handler:
-    """Does one claimed step. An isolated one runs in a process of its own: see isolation.py."""
+    """Does one claimed step. It raises `Unavailable` for any service that is down, Chroma too."""
 
-    def __init__(
-        self, claim: Claim, memory: StepMemory, settings: Settings, is_isolated: bool
-    ) -> None:
-        self._claim, self._memory, self._is_isolated = claim, memory, is_isolated
-        self._host = _host_for(claim, settings)
+    def __init__(self, claim: Claim, memory: StepMemory, settings: Settings) -> None:
+        self._claim, self._memory = claim, memory
+        recalls = claim.address.step.name == "actor"
+        self._no_deletion = memory.no_deletion_from_now(claim) if recalls else None
+        self._host = _host_for(claim, settings, self._no_deletion)
         self._choices, self._teaching = StepChoices(claim), Teaching(claim)
 
     def run(self) -> StepResult:
@@ -75,13 +72,12 @@ class Handler:
 
     def _act(self) -> StepResult:
         claim, choices = self._claim, self._choices
-        no_deletion = self._memory.no_deletion_from_now(claim)
         # A replayed reply must be credited to the lessons that were in its prompt.
         if noted := claim.journal.entries.get("recall"):
             recall = self._recalled_again(Recall.model_validate_json(noted))
             escalates = "escalates" in claim.journal.entries
         else:
-            found = self._recall()
+            found = self._memory.recall(claim)
             escalates = choices.escalates(found)
             if (instead := self._memory.scout(claim, found, escalates)) is not None:
                 return StepResult(instead)
@@ -94,11 +90,7 @@ class Handler:
         fields = choices.request_fields(recall, escalates)
         context, trial, opening = self._shortening("actor", roles.act, recall, fields)
         trial = (trial if context.shed else recall.noted_on(trial)).replacing(escalated=escalates)
-        try:
-            trial = self._memory.assessed(claim, trial, recall, context.least_logprob)
-        except Unavailable:
-            if choices.has_one_chance:
-                raise
+        trial = self._memory.assessed(claim, trial, recall, context.least_logprob)
         run, texts = context.settled(claim.run.with_trial(trial)), dict[str, str]()
         if opening:
             shown = (text for lesson in recall.shown for text in lesson.quotable)
@@ -106,24 +98,12 @@ class Handler:
             run = run.replacing(prompts={**run.prompts, context.trial: parts})
         self._memory.note_shown(claim, trial)
         counts = [(METRICS, of_recall(trial))] * claim.options.recalls
-        return commit(claim, run, counts, texts, no_deletion)
-
-    def _recall(self) -> Recall:
-        """A trial goes ahead without it only if a retry could make up for that."""
-        # Each process would load an embedder of its own.
-        if self._is_isolated and self._claim.options.recalls and not self._choices.has_one_chance:
-            return _NO_RECALL_IN_ISOLATION
-        try:
-            return self._memory.recall(self._claim)
-        except Unavailable as error:
-            if self._choices.has_one_chance:
-                raise
-            return Recall(error=str(error))
+        return commit(claim, run, counts, texts, self._no_deletion)
 
     def _recalled_again(self, noted: Recall) -> Recall:
         """The journal has no texts, so that a deletion need not look for them there."""
         shown = self._memory.with_texts(self._claim, noted.shown)
-        return noted.replacing(shown=shown, neighbours=self._recall().neighbours)
+        return noted.replacing(shown=shown, neighbours=self._memory.recall(self._claim).neighbours)
 
     def _evaluate(self) -> StepResult:
         claim = self._claim
@@ -206,10 +186,10 @@ class Handler:
         return Context(claim.task, claim.options, run or claim.run, role, self._host)
 
 
-def _host_for(claim: Claim, settings: Settings) -> Host:
+def _host_for(claim: Claim, settings: Settings, no_deletion: Condition | None) -> Host:
     batch, row, step = claim.address
     return Host(
-        call_model=StepCalls(claim, settings).replay_or_call,
+        call_model=StepCalls(claim, settings, no_deletion).replay_or_call,
         journal=claim.journal,
         take_slot=partial(take_slot, claim.lease),
         locate=partial(locate, claim.lease, settings.files),

@@ -98,7 +98,7 @@ class Steps:
 
     def _run_here(self, claim: Claim, report: StepReport) -> StepResult:
         try:
-            return Handler(claim, self.memory, self._settings, self._is_isolated).run()
+            return Handler(claim, self.memory, self._settings).run()
         except Unavailable as error:
             _report_error(report, error)
             claim.lease.defer(wait_before_retry(error, claim.failures.count(error), claim.options))

@@ -1,7 +1,6 @@
 """Claims a batch's wave step, has it done, and says when the next is due."""
 
 import logging
-import secrets
 
 from redis import RedisError
 
@@ -10,7 +9,7 @@ from reflexq.workers.calls.waves.planning import OverBudget
 from reflexq.workers.calls.waves.step import WaveStep
 from reflexq.workers.calls.waves.store import WaveStore
 from reflexq.workers.ledger.keys import Address
-from reflexq.workers.ledger.leases.lease import Lease, Leases
+from reflexq.workers.ledger.leases.lease import Leases
 from reflexq.workers.ledger.runs.failures import FailureCounter
 from reflexq.workers.ledger.totals.status import cause_of
 from reflexq.workers.settings.environment import Settings
@@ -23,7 +22,7 @@ _LONGEST_WAIT = 60
 
 
 def perform_wave_step(leases: Leases, address: Address, settings: Settings) -> None:
-    lease = Lease(leases.redis, address, secrets.token_hex(8), leases.milliseconds)
+    lease = leases.new(address)
     with logging_ids(batch=address.batch, step="wave"), leases.renewing(lease):
         try:
             if store := WaveStore.claim(lease):

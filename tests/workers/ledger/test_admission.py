@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reflexq.batches.spool import Spool
+from reflexq.pipelines.errors import Unavailable
 from reflexq.pipelines.options import Options
 from reflexq.workers.ledger.admission.order import stride
 from reflexq.workers.ledger.admission.scouts import scout_or_wait
@@ -82,6 +83,18 @@ def test_a_task_that_stepped_aside_is_the_first_to_start_once_its_scout_has_ende
     scouts_check, _ = play.messages
     play.deliver(scouts_check)
     assert [play.messages[-1].row] == play.stepped_aside
+
+
+def test_a_wait_for_a_scout_is_no_part_of_an_outage(redis):
+    play = Play(redis, [0] * 20, concurrency=2)
+    scout, follower = play.messages
+    with claiming(play.leases, follower) as claim:
+        claim.failures.count(Unavailable("Chroma is down."))
+        claim.lease.defer(0)
+    play.deliver(scout)
+    play.deliver(follower)
+    assert play.stepped_aside == [follower.row]
+    assert not redis.hexists(f"reflexq:batch:b:run:{follower.row}", "failing_since")
 
 
 def test_without_scouts_tasks_start_in_file_order(redis):

@@ -81,6 +81,56 @@ def test_a_renewed_lease_is_not_repaired(redis, leases):
         assert due_steps(redis) == []
 
 
+def repaired_after_looks(redis, looks):
+    """Repair looks so many times, while the lease has most of a minute to run."""
+    found = []
+    for _ in range(looks):
+        redis.zadd("reflexq:due", {"b:0": 1})
+        found += due_steps(redis)
+    return found
+
+
+def test_a_step_is_taken_from_a_dead_worker_long_before_its_lease_ends(redis, leases):
+    start(redis, 1)
+    leases.renew()
+    with claiming(leases, *due_steps(redis)) as dead:
+        assert redis.zscore("reflexq:due", "b:0") <= (redis.time()[0] + 3) * 1000
+        redis.client_kill_filter(_type="pubsub")
+        assert repaired_after_looks(redis, 4) == [dead.address]
+        with claiming(leases, dead.address) as successor:
+            assert (successor.crashes, work(dead)) == (1, [])
+
+
+def test_a_worker_that_is_only_silent_keeps_its_step(redis, leases):
+    start(redis, 1)
+    leases.renew()
+    with claiming(leases, *due_steps(redis)):
+        assert repaired_after_looks(redis, 20) == []
+
+
+def test_a_worker_that_only_loses_its_connections_keeps_its_step(redis, leases):
+    start(redis, 1)
+    leases.renew()
+    with claiming(leases, *due_steps(redis)):
+        for _ in range(2):
+            redis.client_kill_filter(_type="pubsub")
+            assert repaired_after_looks(redis, 3) == []
+            leases.renew()
+        assert repaired_after_looks(redis, 20) == []
+
+
+@pytest.mark.parametrize("denied", ["resetchannels", "-pubsub"])
+def test_where_redis_allows_no_subscription_a_lease_lasts_to_its_end(redis, leases, denied):
+    start(redis, 1)
+    redis.execute_command("ACL SETUSER default", denied)
+    try:
+        leases.renew()
+        with claiming(leases, *due_steps(redis)):
+            assert repaired_after_looks(redis, 20) == []
+    finally:
+        redis.execute_command("ACL SETUSER default", "allchannels", "+@all")
+
+
 def test_recorded_replies_are_replayed_and_a_rejected_one_is_not_taken(
     backend, redis, leases, monkeypatch
 ):

@@ -6,6 +6,7 @@ import pytest
 
 from reflexq.batches.erasure import erase_quotations
 from reflexq.memory.evidence.withdrawal import LostTexts
+from reflexq.memory.store.lessons import LessonStore
 from reflexq.pipelines.errors import InputError
 from reflexq.testing import Failure, ScriptedBatchApi, ScriptedEndpoint, ToolCall
 from reflexq.workers.ledger.batches.reopening import reopen_to_recheck
@@ -313,6 +314,23 @@ def test_a_request_that_may_quote_a_deleted_lesson_is_erased_and_made_afresh(wor
         erase_quotations(worker.redis, "n", LostTexts({"A lesson."}, set()))
         assert not worker.redis.exists("reflexq:batch:b:requests")
         assert worker.until_settled().passed == len(provider.requests) == 3
+
+
+def test_a_request_is_not_stored_if_a_deletion_has_come_since_its_recall(worker, monkeypatch):
+    recall = worker.steps.memory.recall
+
+    def overtaken(claim):
+        monkeypatch.setattr(worker.steps.memory, "recall", recall)
+        found = recall(claim)
+        LessonStore(worker.redis, "n").deletions.record()
+        return found
+
+    monkeypatch.setattr(worker.steps.memory, "recall", overtaken)
+    with ScriptedBatchApi(right) as provider:
+        worker.start(provider, 1, namespace="n", memory="flat")
+        worker.until(lambda: worker.redis.exists("reflexq:batch:b:parked"))
+        assert not worker.redis.exists("reflexq:batch:b:requests")
+        assert worker.until_settled().passed == len(provider.requests) == 1
 
 
 def test_deleting_a_cancelled_batch_leaves_nothing_of_its_waves(worker):

@@ -1,13 +1,14 @@
 -- Keeps a step's request for a wave, and gives up the step's lease and its place in the window.
--- After the request come entries for the journal. Returns the steps to publish in its place.
+-- After the `condition` come entries for the journal. Returns the steps to publish in its place.
 --include ledger/admission/prelude.lua
-local batch, row, token, ticket, request = unpack(ARGV)
+local batch, row, token, ticket, request, condition = unpack(ARGV)
 local run = run_of(batch, row)
 if not holds(run, token) then return {} end
 
-if #ARGV > 5 then redis.call('HSET', run.journal, unpack(ARGV, 6)) end
+if #ARGV > 6 then redis.call('HSET', run.journal, unpack(ARGV, 7)) end
 redis.call('HSET', batch_key(batch, 'parked'), row, ticket)
-redis.call('HSET', batch_key(batch, 'requests'), row, request)
+-- A request that may quote deleted text is left out, and the wave step has it made afresh.
+if is_met(cjson.decode(condition)) then redis.call('HSET', batch_key(batch, 'requests'), row, request) end
 redis.call('HINCRBY', wave_run(batch).key, 'parked_bytes', #request)
 release(run)
 -- The wait for a wave is no part of an outage.

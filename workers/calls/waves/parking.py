@@ -5,6 +5,7 @@ import json
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
+from reflexq.memory.store.keys import Condition
 from reflexq.pipelines.errors import Interrupted, TaskFault, TooLong
 from reflexq.pipelines.models import workarounds
 from reflexq.pipelines.models.token_estimates import prompt_tokens, reply_limit
@@ -71,7 +72,9 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
-def park(claim: Claim, request: Mapping[str, Any], key: str) -> NoReturn:
+def park(
+    claim: Claim, request: Mapping[str, Any], key: str, stored_if: Condition | None
+) -> NoReturn:
     """Raises `Parked`, or the fault that an earlier wave found with this request."""
     options, name, step = claim.options, request["model"], claim.address.step
     model, limits = options.route(name)
@@ -90,8 +93,8 @@ def park(claim: Claim, request: Mapping[str, Any], key: str) -> NoReturn:
         size=len(stored),
         stamp=stamp_of(options),
     )
-    unsent = claim.journal.unsent()
-    steps = claim.lease.run_fenced(_scripts, "park", ticket.model_dump_json(), stored, *unsent)
+    parked = ticket.model_dump_json(), stored, json.dumps(stored_if)
+    steps = claim.lease.run_fenced(_scripts, "park", *parked, *claim.journal.unsent())
     raise Parked([Address.read(*step) for step in steps])
 
 

@@ -11,6 +11,7 @@ if would_idle and not uses_waves(batch) then return end
 if redis.call('HSETNX', run.key, 'stepped_aside', 1) == 0 then return end
 
 release(run)
+clear_failures(run)
 redis.call('HDEL', run.key, 'step')
 redis.call('HSET', followers, row, scout)
 return leave_window(run)

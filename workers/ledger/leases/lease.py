@@ -1,5 +1,6 @@
 """A lease is the sole right to run one step. Its token fences every write that the step makes."""
 
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from redis import Redis, RedisError
 
 from reflexq.pipelines.errors import Interrupted
 from reflexq.workers.ledger.keys import Address
+from reflexq.workers.ledger.leases.presence import Presence
 from reflexq.workers.ledger.scripts import Scripts
 
 _scripts = Scripts(__file__)
@@ -61,7 +63,13 @@ class Leases:
     def __init__(self, redis: Redis, seconds: float) -> None:
         self.redis, self.seconds = redis, seconds
         self.milliseconds = round(seconds * 1000)
+        self.presence = Presence(redis)
         self._held: dict[str, Address] = {}
+
+    def new(self, address: Address) -> Lease:
+        """One to claim the step with. Its token tells repair where to look for this worker."""
+        token = f"{self.presence.channel}/{secrets.token_hex(8)}"
+        return Lease(self.redis, address, token, self.milliseconds)
 
     @contextmanager
     def renewing(self, lease: Lease) -> Iterator[None]:
@@ -76,3 +84,4 @@ class Leases:
         flat = [part for token, (batch, row, _) in held.items() for part in (batch, row, token)]
         if flat:
             _scripts.run(self.redis, "renew", self.milliseconds, *flat)
+        self.presence.keep()

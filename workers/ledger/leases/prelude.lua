@@ -19,15 +19,23 @@ local function holds(run, token)
   return redis.call('HGET', run.key, 'holder') == token
 end
 
+-- Whether a hash's field has the value that a `Condition` names, if one is given.
+local function is_met(condition)
+  return type(condition) ~= 'table' or (redis.call('HGET', condition[1], condition[2]) or '') == condition[3]
+end
+
 local function is_leased(run)
   return (tonumber(redis.call('ZSCORE', batch_key(run.batch, 'leases'), run.row)) or 0) > now
 end
 
+-- Repair begins to look for a worker that has not renewed a lease for this long.
+local SILENCE = 2000
+
 local function lease(run, token, duration)
   redis.call('HSET', run.key, 'holder', token)
-  redis.call('HDEL', run.key, 'queued')
+  redis.call('HDEL', run.key, 'queued', 'absences')
   redis.call('ZADD', batch_key(run.batch, 'leases'), now + duration, run.row)
-  redis.call('ZADD', DUE, now + duration, run.name)
+  publish_at(run, now + math.min(duration, SILENCE))
 end
 
 -- Ends the model call that the run has in flight, if it has one, and returns it.

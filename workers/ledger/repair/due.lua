@@ -1,6 +1,25 @@
--- Returns the steps that need a message: new, resumed or deferred ones, those whose lease has run
--- out, and those whose message was lost.
+-- Returns the steps that need a message: new, resumed or deferred ones, those whose worker has died
+-- or let its lease run out, and those whose message was lost.
 --include ledger/admission/prelude.lua
+
+local LOOK_AGAIN = 1000
+-- Counted in looks and not in time, so that an outage of Redis itself counts as one.
+local MOST_ABSENCES = 3
+
+-- See leases/presence.py. A worker that cannot be looked for is taken to be there.
+local function is_connected(token)
+  local channel = string.match(token or '', '^(.+)/')
+  return not channel or redis.pcall('PUBSUB', 'NUMSUB', channel)[2] ~= 0
+end
+
+-- A silent worker keeps its lease to the end, unless its connection has closed and stays closed.
+local function keeps_lease(run)
+  if not is_leased(run) then return false end
+  if is_connected(redis.call('HGET', run.key, 'holder')) then return true end
+  if redis.call('HINCRBY', run.key, 'absences', 1) <= MOST_ABSENCES then return true end
+  redis.call('ZADD', batch_key(run.batch, 'leases'), now, run.row)
+  return false
+end
 
 -- Queues are first in, first out. So a message is lost, and not merely queued, if its
 -- queue is empty or a later message has been served. This keeps repair from flooding a slow queue.
@@ -32,8 +51,8 @@ for _, name in ipairs(redis.call('ZRANGEBYSCORE', DUE, '-inf', now, 'LIMIT', 0, 
   elseif pause_if_full(run.batch) then
     -- No message could be sent. It is looked at again once there is room.
     publish_at(run, now + DELIVERY_TIMEOUT)
-  elseif is_still_queued(run) then
-    publish_at(run, now + DELIVERY_TIMEOUT)
+  elseif keeps_lease(run) or is_still_queued(run) then
+    publish_at(run, now + LOOK_AGAIN)
   else
     local holder, queued = unpack(redis.call('HMGET', run.key, 'holder', 'queued'))
     if holder or queued then

@@ -1,6 +1,5 @@
 """Begins a step: takes its lease and reads all that it needs, in one round trip."""
 
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -45,7 +44,7 @@ class Claim:
 @contextmanager
 def claiming(leases: Leases, address: Address) -> Iterator[Claim | None]:
     """Claims the step under a new lease, which is renewed until the block ends."""
-    lease = Lease(leases.redis, address, secrets.token_hex(8), leases.milliseconds)
+    lease = leases.new(address)
     claim = claim_step(lease)
     with leases.renewing(lease):
         yield claim

@@ -19,8 +19,7 @@ for _, increment in ipairs(changes.increments) do
     redis.call('HSET', hash, field, 0)
   end
 end
-local condition = changes.texts_if
-if not condition or (redis.call('HGET', condition[1], condition[2]) or '') == condition[3] then
+if is_met(changes.texts_if) then
   for id, text in pairs(changes.texts) do redis.call('HSETNX', batch_key(batch, 'texts'), id, text) end
 end
 if redis.call('HEXISTS', run.key, 'failures') == 1 then

@@ -33,8 +33,6 @@ def of_ending(run: Run, stop: Stop) -> list[str]:
 
 
 def of_recall(trial: Trial) -> str:
-    if trial.recall_error:
-        return "recalls|unavailable"
     if trial.lessons or trial.examples:
         return "recalls|hit"
     return "recalls|withheld" if trial.withheld else "recalls|miss"
