@@ -1,127 +1,159 @@
-"""Holds the finished batch to the promise. Each check prints its figures and yields its faults."""
+"""Holds a finished round to the promises. Each check yields what is broken."""
 
-import json
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
-from typing import Any
+from collections.abc import Collection, Iterator
+from math import inf
 
 from chaos.campaign import Fault
-from chaos.cluster import Stuck, wait_for
-from chaos.repeats import repeats
-from chaos.scene import BATCH, Scene
-from chaos.workload import SERIAL
-from reflexq.memory.index.chroma import Chroma, CollectionGone
-from reflexq.memory.index.chroma_client import run
-from reflexq.memory.index.sync import address
-from reflexq.memory.store.index_log import lesson_of
-from reflexq.memory.store.lessons import LessonStore
-from reflexq.pipelines.errors import Unavailable
-from reflexq.workers.ledger.batches.ledger import Ledger
+from chaos.endpoint import Purchase
+from chaos.facts import Facts
+from chaos.workload import PRIMER, SERIAL, lesson_in
+from reflexq import Result
+
+# A reply is still in flight on its way from the endpoint, through its worker, to Redis.
+_TRANSIT_SECONDS = 3
+# The witness is away for a moment after each restart of Redis.
+_MOST_UNSEEN = 0.05
 
 
-def audit(scene: Scene, faults: Sequence[Fault], deadline: float) -> list[str]:
-    results = [json.loads(line) for line in scene.results.read_text().splitlines()]
-    return [
-        *_tasks(scene, results),
-        *_replies(scene, results, faults),
-        *_lessons(scene),
-        *_recoveries(faults, deadline),
-        *scene.cluster.crashes(),
-    ]
+def audit(facts: Facts, kill_deadline: float, deadline: float) -> list[str]:
+    checks = (_tasks, _replies, _recall, _memory, _corrections, _deletions)
+    broken = [line for check in checks for line in check(facts)]
+    return [*broken, *_recoveries(facts.faults, kill_deadline, deadline), *facts.crashes]
 
 
-def _tasks(scene: Scene, results: list[dict[str, Any]]) -> Iterator[str]:
-    rows = range(scene.workload.total)
-    ended = Counter(scene.witness.finished_rows())
-    passed = Counter(int(result["id"]) for result in results if result["status"] == "passed")
-    lost = [row for row in rows if not (ended[row] and passed[row])]
-    doubled = [row for row in rows if max(ended[row], passed[row]) > 1]
-    blind = sum(bool(trial["recall_error"]) for result in results for trial in result["trials"])
-    print(f"Tasks: {len(passed)} of {len(rows)} passed, {len(lost)} lost, {len(doubled)} doubled.")
-    print(f"Trials that went ahead without recall, and said so: {blind}.")
-    yield from _none("Tasks without a passing result", lost)
-    yield from _none("Tasks that ended twice", doubled)
+def figures(facts: Facts) -> dict[str, int]:
+    """What the round put to the test."""
+    trials = [trial for result in facts.results for trial in result.trials]
+    bought = [one for one in facts.purchases if one.job in facts.jobs]
+    return {
+        "tasks": len(facts.results),
+        "trials": len(trials),
+        "escalated trials": sum(trial.escalated for trial in trials),
+        "calls": len(bought),
+        "calls in waves": sum(one.worker is None for one in bought),
+        "calls that a fault caught in flight": len(_wasted(facts)),
+        "new lessons and examples": len(facts.memory) - len(facts.earlier_memory),
+        "corrections": len(facts.corrections),
+        "corrections undone": sum(one.is_undone for one in facts.corrections.values()),
+        "batches deleted": len(facts.deletions),
+        "other batches' prompts that had quoted them": sum(bool(one.secrets) for one in bought),
+    }
 
 
-def _replies(scene: Scene, results: list[dict[str, Any]], faults: Sequence[Fault]) -> Iterator[str]:
-    purchases, witness = scene.endpoint.purchases, scene.witness
-    found = repeats(purchases, witness.recorded, witness.begun, faults)
-    causes = Counter(cause for cause, _ in found)
-    print(
-        f"Calls: {len(purchases)} at the endpoint, for {len(scene.workload.calls())} needed.\n"
-        f"  Repeats of a call that was in flight at a fault: {causes['in flight']}\n"
-        f"  Calls that a fault held up in their worker until another had made them: "
-        f"{causes['stale']}\n"
-        f"  Recorded replies bought again: {causes['recorded']}\n"
-        f"  Repeats that no fault explains: {causes['unexplained']}"
-    )
-    for cause, name in (("recorded", "Recorded replies"), ("unexplained", "Replies, unprovoked,")):
-        yield from _none(f"{name} bought again", [one for why, one in found if why == cause])
+def _tasks(facts: Facts) -> Iterator[str]:
+    """The strong model is always right, so every task that has a check passes."""
+    good = Counter(int(one.id) for one in facts.results if one.status in ("passed", "answered"))
+    counts = {job: (good[job], facts.endings[job]) for job in facts.jobs}
+    yield from _none("Tasks lost", [job for job, both in counts.items() if min(both) < 1])
+    yield from _none("Tasks doubled", [job for job, both in counts.items() if max(both) > 1])
 
-    # This also proves the witness: a reply that it missed could have been bought again unseen.
-    seen = {one.serial: one.call for one in purchases if one.serial in witness.recorded}
+
+def _replies(facts: Facts) -> Iterator[str]:
+    """A reply that is in no result was bought again, whatever calls the batch chose to make."""
+    wasted = _wasted(facts)
     yield from _none(
-        "Results that are not made of their own recorded replies",
+        "Recorded replies bought again", [one for one in wasted if one.serial in facts.recorded]
+    )
+    yield from _none(
+        "Replies bought again that no fault excuses",
+        [one for one in wasted if not any(_excuses(fault, one, facts) for fault in facts.faults)],
+    )
+    owners = {one.serial: one.job for one in facts.purchases}
+    used = Counter((serial, int(one.id)) for one in facts.results for serial in _serials(one))
+    yield from _none(
+        "Replies in the wrong result, or in one twice",
+        [serial for (serial, job), times in used.items() if times > 1 or owners.get(serial) != job],
+    )
+    unseen = [serial for serial, _ in used if serial not in facts.recorded]
+    if len(unseen) > _MOST_UNSEEN * len(used):
+        yield from _none("Replies that the witness did not see recorded", unseen)
+
+
+def _wasted(facts: Facts) -> list[Purchase]:
+    used = {serial for result in facts.results for serial in _serials(result)}
+    return [one for one in facts.purchases if one.job in facts.jobs and one.serial not in used]
+
+
+def _excuses(fault: Fault, purchase: Purchase, facts: Facts) -> bool:
+    """Whether it struck the call's worker while the call was under way, or about to be sent."""
+    return (
+        purchase.worker in fault.losers
+        and facts.begun.get(purchase.job, 0) <= fault.landed
+        and purchase.answered + _TRANSIT_SECONDS >= fault.began
+    )
+
+
+def _recall(facts: Facts) -> Iterator[str]:
+    """The primer left an example for every task. Each trial is shown some, or has them held out."""
+    sent = {one.serial: one.examples for one in facts.purchases}
+    yield from _none(
+        "Trials without recall",
         [
-            result["id"]
-            for result in results
-            if [seen.get(serial) for serial in _serials(result)]
-            != scene.workload.calls_of(int(result["id"]))
+            result.id
+            for result in facts.results
+            for trial in result.trials
+            if not (trial.examples or trial.withheld or int(result.id) in PRIMER)
+            or any(sent.get(serial, inf) < len(trial.examples) for serial in _in(trial.answer))
         ],
     )
 
 
-def _serials(result: dict[str, Any]) -> list[int]:
-    texts = (f"{trial['answer']} {trial['reflection']}" for trial in result["trials"])
-    return [int(serial) for text in texts for serial in SERIAL.findall(text)]
+def _memory(facts: Facts) -> Iterator[str]:
+    wanted = facts.earlier_memory.union(*(_taught_by(one, facts) for one in facts.results))
+    kept = Counter(one.text for one in facts.memory for _ in range(one.sources))
+    yield from _none("Lessons or examples lost", wanted - kept.keys())
+    yield from _none("Lessons or examples doubled", [text for text in kept if kept[text] > 1])
+    yield from _none("Lessons or examples that no result gives", kept.keys() - wanted)
+    hidden = [one.text for one in facts.memory if not one.is_findable]
+    yield from _none("Lessons or examples that Chroma cannot find", hidden)
 
 
-def _lessons(scene: Scene) -> Iterator[str]:
-    wanted = scene.workload.lessons()
-    redis = scene.cluster.redis
-    store = LessonStore(redis, Ledger(redis).status(BATCH).namespace)
-    stored = {one.id: one.text for one in store.all("lessons")}
-    kept = wanted & set(stored.values())
-    findable = wanted & {stored.get(lesson) for lesson in _findable(scene, store)}
-    print(f"Lessons: {len(wanted)} drawn, {len(kept)} in the ledger, {len(findable)} in Chroma.")
-    yield from _none("Lessons missing from the ledger", wanted - kept)
-    yield from _none("Lessons that Chroma cannot find", kept - findable)
+def _taught_by(result: Result, facts: Facts) -> set[str]:
+    """A correction takes the place of all that its task taught."""
+    correction = facts.corrections.get(int(result.id))
+    if correction and not correction.is_undone:
+        return {correction.answer}
+    lessons = (lesson_in(serial) for one in result.trials for serial in _in(one.reflection))
+    return {*lessons, *filter(None, [facts.jobs[int(result.id)].reference])}
 
 
-def _findable(scene: Scene, store: LessonStore) -> set[str]:
-    """The lessons that a query returns. Not by way of recall, which would first mend the index."""
-    url, found = scene.cluster.chroma_url, set[str]()
-    chroma = Chroma(url)
-    where = address(store, "tasks", store.index_log.embedder())
-
-    def is_filled() -> bool:
-        with suppress(CollectionGone):
-            return chroma.count(chroma.find(*where)) >= store.size("lessons")
-        return False
-
-    with suppress(Stuck):
-        wait_for("the last lessons to be indexed", is_filled)
-    collection = chroma.open(*where)
-    held = run(collection.remote.get(include=["embeddings"]), seconds=60)
-    for entry, vector in zip(held["ids"], held["embeddings"], strict=True):
-        with suppress(Unavailable):
-            nearest = chroma.nearest(collection, vector.tolist(), 1, [entry])
-            found.update(lesson_of(one.id) for one in nearest)
-    return found
+def _corrections(facts: Facts) -> Iterator[str]:
+    made = facts.corrections.items()
+    standing = {(job, one.answer) for job, one in made if not one.is_undone}
+    shown = {(int(one.id), one.answer) for one in facts.results if one.reviewed}
+    edits = Counter({job: 1 + one.is_undone for job, one in made})
+    yield from _none("Corrections or undos lost", (standing ^ shown) or (edits - facts.edits))
+    yield from _none("Corrections or undos doubled", facts.edits - edits)
 
 
-def _recoveries(faults: Sequence[Fault], deadline: float) -> Iterator[str]:
-    full = sum(fault.is_full for fault in faults)
-    print(
-        f"Faults: {len(faults)}, {full} under full load and {len(faults) - full} with idle slots."
+def _deletions(facts: Facts) -> Iterator[str]:
+    """A task that had begun before a deletion may have had its prompt on the way."""
+    late = [
+        one
+        for one in facts.purchases
+        if any(facts.begun.get(one.job, 0) > facts.deletions.get(text, 0) for text in one.secrets)
+    ]
+    yield from _none("Prompts that quote deleted text", late)
+    yield from _none("Files that hold deleted text", facts.files_with_secrets)
+
+
+def _recoveries(faults: list[Fault], kill_deadline: float, deadline: float) -> Iterator[str]:
+    kills = [round(fault.flowed, 1) for fault in faults if fault.kind == "kill-worker"]
+    yield from _none(
+        f"Killed workers after which work took over {kill_deadline:g} s to flow",
+        [seconds for seconds in kills if seconds > kill_deadline],
     )
-    print(f"  {'kind':<18}{'count':>6}{'worst recovery':>16}")
-    for kind in sorted({fault.kind for fault in faults}):
-        seconds = [fault.recovery for fault in faults if fault.kind == kind]
-        print(f"  {kind:<18}{len(seconds):>6}{max(seconds):>14.1f} s")
     slow = [fault.kind for fault in faults if fault.recovery > deadline]
-    yield from _none(f"Faults after which work took over {deadline:g} s to flow", slow)
+    yield from _none(f"Faults after which recovery took over {deadline:g} s", slow)
+
+
+def _serials(result: Result) -> list[int]:
+    return [serial for one in result.trials for serial in _in(f"{one.answer} {one.reflection}")]
+
+
+def _in(text: str | None) -> list[int]:
+    return [int(serial) for serial in SERIAL.findall(text or "")]
 
 
 def _none(what: str, found: Collection[object]) -> Iterator[str]:

@@ -8,16 +8,21 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
 from shutil import rmtree
-from typing import Self
+from typing import Any, Self, TypeVar
+from urllib.parse import urlsplit
 
+import psutil
 from redis import Redis, RedisError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from reflexq.batches.erasure import rewrite_redis_files
 from reflexq.stack.child import free_port
+from reflexq.stack.members import signal_all, with_descendants
 from reflexq.stack.redis_binary import fetch_redis
 from reflexq.workers.settings.environment import load_settings
 
@@ -25,6 +30,8 @@ OUR_NAME = "benchmark"
 START_SECONDS = 300
 
 _RESTART_SECONDS = 1
+
+Value = TypeVar("Value")
 
 
 class Stuck(Exception):
@@ -44,6 +51,20 @@ def wait_for(what: str, condition: Callable[[], object], seconds: float = START_
     raise Stuck(f"Waited {seconds:g} s for {what}.")
 
 
+def in_background(job: Callable[[], Value]) -> Future[Value]:
+    """On a daemon thread. In a pool, a wait for a stopped Redis would hold up the exit."""
+    outcome = Future[Value]()
+
+    def work() -> None:
+        try:
+            outcome.set_result(job())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return outcome
+
+
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """Kept, for its logs, if the block fails."""
@@ -51,7 +72,7 @@ def scratch_folder() -> Iterator[Path]:
     try:
         yield folder
     except BaseException:
-        print(f"The logs are in {folder / 'logs'}", file=sys.stderr)
+        print(f"The logs are under {folder}", file=sys.stderr)
         raise
     rmtree(folder)
 
@@ -77,11 +98,17 @@ class Process:
         self._popen.send_signal(number)
 
     def kill(self) -> None:
-        """With SIGKILL. It stays down until `start`."""
+        """With SIGKILL, and its children too. It stays down until `start`."""
         with self._lock:
             self._is_wanted = False
-            self._popen.kill()
+            if self._popen.poll() is None:
+                signal_all(with_descendants([psutil.Process(self.pid)]), psutil.Process.kill)
             self._popen.wait()
+
+    def adopt(self, other: "Process") -> None:
+        """Takes over the other's running process, which is restarted as this one if it dies."""
+        with self._lock:
+            self._popen, self._is_wanted = other._popen, True
 
     def start(self) -> None:
         with self._lock:
@@ -137,6 +164,30 @@ class Cluster:
         command = [*through, sys.executable, "-m", "reflexq", *map(str, arguments)]
         environment = self._environment | {"REFLEXQ_HOME": str(self.home(name))} | variables
         self.processes[name] = Process(command, environment, self.folder / "logs" / f"{name}.log")
+
+    def fail_over(self, read_only_seconds: float) -> None:
+        """As a managed Redis does for upkeep: a replica is promoted, and then the address moves."""
+        ours, old = urlsplit(self.redis_url), self.redis
+        url = f"{self.redis_url.rpartition(':')[0]}:{free_port()}"
+        self.add("replica", "serve", "redis", REFLEXQ_REDIS_URL=url)
+        new: Any = Redis.from_url(url, decode_responses=True)
+        wait_for("the replica to start", new.ping)
+        for server in (old, new):
+            server.config_set("masterauth", ours.password, "repl-diskless-sync-delay", 0)
+        new.replicaof(self.host, ours.port)
+        wait_for("the replica to catch up", lambda: "'online'" in str(old.info("replication")))
+        old.execute_command("FAILOVER")
+        wait_for("the promotion", lambda: new.role()[0] == "master")
+        time.sleep(read_only_seconds)
+        self.processes["redis"].kill()
+        rmtree(self.home("redis"))
+        self.home("replica").rename(self.home("redis"))
+        self.processes["redis"].adopt(self.processes.pop("replica"))
+        new.config_set("port", ours.port)
+        new.close()
+        wait_for("the new primary", self.redis.ping)
+        # A deletion rewrites only the primary's files, so a replica's are left to its operator.
+        rewrite_redis_files(self.redis)
 
     def __enter__(self) -> Self:
         (self.folder / "logs").mkdir()

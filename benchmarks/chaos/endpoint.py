@@ -1,6 +1,7 @@
-"""The scripted endpoint, which notes every reply that is bought, by whom and when."""
+"""The scripted endpoint and Batch API, which notes every reply that is bought, by whom and when."""
 
 import itertools
+import re
 import threading
 import time
 from contextlib import suppress
@@ -8,21 +9,23 @@ from dataclasses import dataclass
 from math import inf
 from random import Random
 
-from chaos.workload import Call, Workload
-from reflexq.local_model.chat_server import ChatServer, Reply, Request
+from chaos.workload import SECRET, Workload, examples_in
+from reflexq.local_model.batch_server import BatchServer, BatchService
+from reflexq.local_model.chat_server import Reply, Request
 
-_QUICKEST, _SLOWEST = 0.25, 2.0
-# Kept back, so that on a slow machine too there is work left at the last fault.
-_SPARE_SHARE, _FEWEST_SPARE = 0.1, 400
+_SECRETS = re.compile(rf"{SECRET}\w+?z")
+_SERIALS_A_TASK = 1000
 
 
 @dataclass
 class Purchase:
     serial: int
-    call: Call
+    job: int
     worker: str | None
-    """Each worker's key is its name."""
-    arrived: float
+    """Each worker's key is its name. A line of a wave has none."""
+    examples: int = 0
+    secrets: frozenset[str] = frozenset()
+    """Those that its prompt quoted."""
     answered: float = inf
 
 
@@ -33,40 +36,38 @@ class Hold:
         self.caught, self.released = threading.Event(), threading.Event()
 
 
-class CountingEndpoint(ChatServer):
-    def __init__(self, workload: Workload, host: str, seed: int) -> None:
+class CountingEndpoint(BatchServer):
+    def __init__(self, workload: Workload, host: str) -> None:
         self.purchases: list[Purchase] = []
         self.last_heard: dict[str | None, float] = {}
-        self._workload, self._random = workload, Random(seed)
-        self._unasked = set(workload.calls())
-        self._spare = max(_SPARE_SHARE * len(self._unasked), _FEWEST_SPARE)
-        self._serials = itertools.count()
+        self.latency = 0.0
+        self.provider = BatchService(self._sell_line, 0, 50_000, 200 * 10**6, inf)
+        self._workload, self._random = workload, Random(workload.seed)
+        self._serials = itertools.count(workload.numbers.start * _SERIALS_A_TASK)
         self._holds: list[Hold] = []
-        self._slot_seconds = inf
-        super().__init__(self._sell, model="scripted", host=host)
-
-    def pace(self, seconds: float, at_once: int) -> None:
-        """Answer so slowly that the calls still to come take this long, so many at a time."""
-        self._slot_seconds = seconds * at_once / max(1, len(self._unasked) - self._spare)
+        super().__init__(self.provider, lambda _: None, self._sell, model="scripted", host=host)
 
     def hold_next(self) -> Hold:
         self._holds.append(hold := Hold())
         return hold
 
     def _sell(self, request: Request) -> Reply:
-        purchase = Purchase(next(self._serials), Call.of(request), request.api_key, time.time())
-        self.purchases.append(purchase)
-        self.last_heard[purchase.worker] = purchase.arrived
-        self._unasked.discard(purchase.call)
-        self._think()
-        purchase.answered = time.time()
-        return Reply(self._workload.reply(purchase.call, purchase.serial), 100, 10)
-
-    def _think(self) -> None:
+        self.last_heard[request.api_key] = time.time()
+        purchase, reply = self._note(request, request.api_key)
         with suppress(IndexError):
             hold = self._holds.pop()
             hold.caught.set()
             hold.released.wait()
-        if self._slot_seconds:
-            usual = min(max(self._slot_seconds, _QUICKEST), _SLOWEST)
-            time.sleep(usual * self._random.uniform(0.75, 1.25))
+        time.sleep(self.latency * self._random.uniform(0.75, 1.25))
+        purchase.answered = time.time()
+        return reply
+
+    def _sell_line(self, request: Request) -> Reply:
+        return self._note(request, None)[1]
+
+    def _note(self, request: Request, worker: str | None) -> tuple[Purchase, Reply]:
+        job, serial = self._workload.job_of(request), next(self._serials)
+        secrets = frozenset(_SECRETS.findall(request.text))
+        purchase = Purchase(serial, job.number, worker, examples_in(request), secrets)
+        self.purchases.append(purchase)
+        return purchase, Reply(job.reply(request, serial), 100, 10)

@@ -1,18 +1,18 @@
 """Watches the ledger from outside the workers, and remembers what a crash might make it forget."""
 
 import re
+import socket
 import threading
 import time
-from typing import Any
+from contextlib import suppress
+from urllib.parse import urlsplit
 
-from redis import Redis, RedisError
+from chaos.cluster import OUR_NAME
+from chaos.workload import SERIAL, Workload
 
-from chaos.workload import SERIAL
-from reflexq.workers.ledger.keys import batch_key
-
-BATCH = "faults"
-
-_CLAIM = re.compile(r'"HSET" "[^"]*:run:(\d+)".* "holder" ')
+_WRITE = re.compile(
+    r'\+(\S+) \[0 lua\] "HSET\w*" "reflexq:batch:(\w+):run:(\d+)(:journal|" "began)"'
+)
 
 
 class Witness:
@@ -22,69 +22,41 @@ class Witness:
     for its lease is only an argument to a script, which writes none of it.
     """
 
-    def __init__(self, redis: Redis) -> None:
-        self.recorded: dict[int, float] = {}
-        """When each reply was first written."""
+    def __init__(self, url: str, workload: Workload) -> None:
+        self.recorded: set[int] = set()
         self.begun: dict[int, float] = {}
-        """When each task was first claimed."""
+        """When each job was first claimed."""
         self.is_watching = False
-        self._redis: Any = redis
+        self._url, self._workload = urlsplit(url), workload
         self._closed = False
         threading.Thread(target=self._watch, daemon=True).start()
-
-    def steps(self) -> dict[int, str | None]:
-        """The step that each task in the window is at."""
-        rows = list(self._redis.smembers(batch_key(BATCH, "active")))
-        with self._redis.pipeline(transaction=False) as pipeline:
-            for row in rows:
-                pipeline.hget(batch_key(BATCH, f"run:{row}"), "step")
-            return dict(zip(map(int, rows), pipeline.execute(), strict=True))
-
-    def state(self) -> str | None:
-        return self._redis.hget(batch_key(BATCH), "state")
-
-    def finished_rows(self) -> list[int]:
-        return [int(row) for row in self._redis.lrange(batch_key(BATCH, "finished"), 0, -1)]
 
     def close(self) -> None:
         self._closed = True
 
     def _watch(self) -> None:
         while not self._closed:
-            try:
+            with suppress(OSError):
                 self._follow()
-            except (RedisError, OSError, ValueError):
-                self.is_watching = False
-                time.sleep(0.02)
+            self.is_watching = False
+            time.sleep(0.02)
 
     def _follow(self) -> None:
-        connection = self._redis.connection_pool.get_connection()
-        try:
-            connection.send_command("MONITOR")
-            connection.read_response()
-            self._read_journals()
-            self.is_watching = True
-            while not self._closed:
-                if connection.can_read(timeout=1):
-                    self._note(connection.read_response())
-        finally:
-            connection.disconnect()
-            self._redis.connection_pool.release(connection)
-
-    def _read_journals(self) -> None:
-        """For what was written between a restart of Redis and our return."""
-        for row in self.steps():
-            for text in self._redis.hvals(batch_key(BATCH, f"run:{row}:journal")):
-                self._note_replies(text, time.time())
+        """On a bare socket: a task is hundreds of lines, and a client would parse them all."""
+        greeting = f"AUTH {self._url.password}\r\nCLIENT SETNAME {OUR_NAME}\r\nMONITOR\r\n"
+        with socket.create_connection((self._url.hostname, self._url.port)) as link:
+            link.sendall(greeting.encode())
+            with link.makefile("rb") as lines:
+                self.is_watching = all(lines.readline() == b"+OK\r\n" for _ in range(3))
+                for line in lines if self.is_watching else ():
+                    if b' lua] "HSET' in line:
+                        self._note(line.decode())
 
     def _note(self, line: str) -> None:
-        when, _, command = line.partition(" ")
-        if not command.startswith("[0 lua]"):
+        if not (write := _WRITE.match(line)):
             return
-        if claim := _CLAIM.search(command):
-            self.begun.setdefault(int(claim[1]), float(when))
-        self._note_replies(command, float(when))
-
-    def _note_replies(self, text: str, when: float) -> None:
-        for serial in SERIAL.findall(text):
-            self.recorded.setdefault(int(serial), when)
+        when, batch, row, what = write.groups()
+        if what == ":journal":
+            self.recorded.update(map(int, SERIAL.findall(line)))
+        else:
+            self.begun.setdefault(self._workload.batches[batch][int(row)].number, float(when))
