@@ -4,7 +4,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from reflexq.memory.calibration import Calibration, certainty_of, signals_of
 from reflexq.memory.field_votes import field_support
@@ -25,12 +25,25 @@ _REFIT_AT_GROWTH, _REFIT_AFTER_SECONDS = 1.4, 600
 _MOST_CACHED = 256
 
 
+class _Fit(NamedTuple):
+    size: int
+    at: float
+    value: Any
+
+    def is_stale(self, size: int) -> bool:
+        is_alike = self.size / _REFIT_AT_GROWTH < size < self.size * _REFIT_AT_GROWTH
+        return not is_alike or time.monotonic() > self.at + _REFIT_AFTER_SECONDS
+
+
+_UNFITTED = _Fit(0, 0, None)
+
+
 class Assessor:
     """Keeps what it has fitted for each namespace, for a while or until that has changed."""
 
     def __init__(self, index: Index) -> None:
         self._index = index
-        self._fitted: dict[Hashable, tuple[int, float, Any]] = {}
+        self._fitted: dict[Hashable, _Fit] = {}
         self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
     def assessed(
@@ -107,13 +120,15 @@ class Assessor:
     def _cached(
         self, store: LessonStore, name: Hashable, size: int, fit: Callable[[], Value]
     ) -> Value:
-        key, now = (store.namespace, store.revision(), name), time.monotonic()
-        with self._locks[store.namespace]:
-            then, when, value = self._fitted.get(key, (0, 0.0, None))
-            is_stale = now > when + _REFIT_AFTER_SECONDS
-            if is_stale or not then / _REFIT_AT_GROWTH < size < then * _REFIT_AT_GROWTH:
-                if len(self._fitted) >= _MOST_CACHED:
-                    self._fitted.clear()
-                value = fit()
-                self._fitted[key] = size, now, value
-        return value  # type: ignore[no-any-return]
+        """While one thread fits it again, which can take seconds, the rest use the last fit."""
+        key, lock = (store.namespace, store.revision(), name), self._locks[store.namespace]
+        last = self._fitted.get(key, _UNFITTED)
+        if last.is_stale(size) and lock.acquire(blocking=last.value is None):
+            try:
+                if (last := self._fitted.get(key, _UNFITTED)).is_stale(size):
+                    if len(self._fitted) >= _MOST_CACHED:
+                        self._fitted.clear()
+                    last = self._fitted[key] = _Fit(size, time.monotonic(), fit())
+            finally:
+                lock.release()
+        return last.value  # type: ignore[no-any-return]

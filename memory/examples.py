@@ -39,10 +39,9 @@ def find_neighbours(
     search: Search, task: Task, floor: float, *, is_retry: bool = False
 ) -> tuple[list[Neighbour], Counter[LeftOut]]:
     """Closest first, with a count by reason of the nearest examples that could not be used."""
-    stripped = search.store.preambles.strip(task.prompt)
     for count in (_NEIGHBOURS, _NEIGHBOURS + 2 * FETCHED):
-        found = search.matches("examples", stripped, floor, count)
-        usable, left_out = _usable(search, found, task, stripped, is_retry)
+        found = search.matches("examples", search.stripped, floor, count)
+        usable, left_out = _usable(search, found, task, is_retry)
         if len(usable) >= NEAREST or len(found) < count:
             break
     return sorted(usable, key=lambda one: -one.closeness)[:_NEIGHBOURS], left_out
@@ -62,7 +61,7 @@ def closeness_of(similarity: float, one: str, other: str) -> float:
 
 
 def _usable(
-    search: Search, found: Sequence[Match], task: Task, stripped: str, is_retry: bool
+    search: Search, found: Sequence[Match], task: Task, is_retry: bool
 ) -> tuple[list[Neighbour], Counter[LeftOut]]:
     """An answer is right only under its instructions, and for the passage that it was about.
 
@@ -70,7 +69,7 @@ def _usable(
     examples give way to those of the present wording, and are not shown to a retry. A mistake of
     ours then costs a few first trials, and no task.
     """
-    usable, left_out = list[Neighbour](), Counter[LeftOut]()
+    usable, left_out, stripped = list[Neighbour](), Counter[LeftOut](), search.stripped
     sources = search.store.sources_of_examples([example.id for example, _ in found])
     own_id, twin, system = example_id(task.prompt), twin_id(task.prompt), system_hash(task)
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 
 from reflexq.memory.labels import vote_weight
 from reflexq.memory.lesson import Neighbour
@@ -21,10 +22,11 @@ def field_support(answer: str, prompt: str, neighbours: Sequence[Neighbour]) -> 
     of those that lack it too. A value has the votes of those with one of its kind: quoted from the
     task, or else the same value if that recurs, as a category does.
     """
-    own = _values(answer, prompt)
+    if (own := _values(answer, prompt)) is None:
+        return None
     found = ((_values(one.example.text, one.source.task), vote_weight(one)) for one in neighbours)
     ballots = [(values, weight) for values, weight in found if values is not None]
-    if own is None or not ballots:
+    if not ballots:
         return None
     seen = Counter(field for values, _ in ballots for field in values.items())
 
@@ -40,6 +42,7 @@ def field_support(answer: str, prompt: str, neighbours: Sequence[Neighbour]) -> 
     return min(map(share, {*own, *(name for name, _ in seen)}), default=1.0)
 
 
+@lru_cache(maxsize=1024)
 def _values(answer: str, prompt: str) -> dict[str, str] | None:
     value = object_in(answer)
     if value is None and (calls := read_calls(answer, None)):

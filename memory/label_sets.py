@@ -1,6 +1,8 @@
 """A closed set of labels in a namespace, calibrated by leaving each of its rows out in turn."""
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from random import Random
 from typing import NamedTuple
 
@@ -19,14 +21,14 @@ from reflexq.memory.labels import (
     voters,
     votes,
 )
-from reflexq.memory.lesson import Source
-from reflexq.memory.sentences import embeddable
+from reflexq.memory.lesson import Lesson, Source, digest
 from reflexq.memory.store.lessons import LessonStore
 from reflexq.memory.store.track_record import Outcome
 from reflexq.pipelines.records import Trial
 from reflexq.pipelines.task import Task
 
 _SAMPLED, _LEFT_OUT, _GUESSES = 2000, 200, 4
+_SEARCHES_AT_ONCE = 16
 # The vote must remove this share of the errors of always giving the commonest label.
 _LEAST_SKILL = 0.2
 
@@ -70,16 +72,16 @@ def find_label_set(
     sample = [example for example in sample if example.state != "retired"]
     sources = store.sources_of_examples([example.id for example in sample])
     rows = [
-        (example.text, given[0])
+        (example, given[0])
         for example in sample
         if (given := [s for s in sources[example.id] if s.is_authority and s.system == system])
     ]
-    labels = Counter(label for label, _ in rows)
-    if not is_closed(labels, {label for label, s in rows if is_listed(label, s.instructions)}):
+    labels = Counter(example.text for example, _ in rows)
+    if not is_closed(labels, {e.text for e, s in rows if is_listed(e.text, s.instructions)}):
         return None
-    # Together, which is quicker than one by one as they are searched for.
-    index.embedder.embed([embeddable(source.gist or source.task) for _, source in rows[:_LEFT_OUT]])
-    guesses = [_guesses(store, index, *row, floor) for row in rows[:_LEFT_OUT]]
+    # Threads that search at once share their requests.
+    with ThreadPoolExecutor(_SEARCHES_AT_ONCE) as pool:
+        guesses = list(pool.map(partial(_guesses, store, index, floor), rows[:_LEFT_OUT]))
     if not (likeliest := [outcomes[0] for outcomes in guesses if outcomes]):
         return None
     others = [outcome for outcomes in guesses for outcome in outcomes[1:]]
@@ -94,13 +96,17 @@ def find_label_set(
 
 
 def _guesses(
-    store: LessonStore, index: Index, label: str, source: Source, floor: float
+    store: LessonStore, index: Index, floor: float, row: tuple[Lesson, Source]
 ) -> list[Outcome]:
     """Leaves one row out: each label that its neighbours suggest, and whether it is the row's."""
+    example, source = row
     task = Task(prompt=source.task, system=source.instructions)
-    neighbours, _ = find_neighbours(Search(store, index, task.prompt), task, floor)
+    search = Search(store, index, task.prompt)
+    if kept := store.vectors.kept("examples", f"{example.id}:{digest(source.task)}"):
+        search.vectors[source.gist or source.task] = kept
+    neighbours, _ = find_neighbours(search, task, floor)
     nearest = max((one.similarity for one in neighbours), default=0)
     return [
-        (signals_of(share, nearest), guess == label)
+        (signals_of(share, nearest), guess == example.text)
         for guess, share in list(votes(voters(neighbours)).items())[:_GUESSES]
     ]

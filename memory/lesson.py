@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from reflexq.memory.effect import Effect, Experiment
@@ -33,6 +34,7 @@ def example_id(task: str, system: str | None = None) -> str:
     return digest(f"example{system or ''} {' '.join(task.split())}")
 
 
+@lru_cache(maxsize=1024)
 def twin_id(task: str) -> str:
     """The same for near-duplicate tasks, which `twin_key` defines."""
     return digest(twin_key(task))

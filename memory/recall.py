@@ -34,8 +34,8 @@ def recall_relevant(
     store: LessonStore, index: Index, task: Task, run: Run, options: Options
 ) -> Recall:
     """Lessons from the same failure, then those of similar tasks, then those tasks' examples."""
-    search, stripped = Search(store, index, task.prompt), store.preambles.strip(task.prompt)
-    lessons, self_taught = _lessons(search, stripped, task, run, options)
+    search = Search(store, index, task.prompt)
+    lessons, self_taught = _lessons(search, task, run, options)
     lessons = _without_spoilers(store, lessons, task)
     neighbours, left_out = list[Neighbour](), Counter[LeftOut]()
     if options.examples and options.max_examples:
@@ -67,16 +67,14 @@ def recall_regardless(
     return Recall(shown=_within_budget(lessons, options), self_taught=self_taught)
 
 
-def _lessons(
-    search: Search, stripped: str, task: Task, run: Run, options: Options
-) -> tuple[list[Lesson], bool]:
+def _lessons(search: Search, task: Task, run: Run, options: Options) -> tuple[list[Lesson], bool]:
     if not options.max_lessons:
         return [], False
     floor, found = options.min_similarity * BLEND_SIMILARITY, _Found()
     if run.trials and (failure := run.trials[-1].feedback or "") and is_distinctive(failure):
         found["failure"] = search.hits("failures", failure, _SAME_FAILURE)
-    found["task"] = search.hits("tasks", stripped, floor)
-    pinned = _pinned(search, stripped, floor)
+    found["task"] = search.hits("tasks", search.stripped, floor)
+    pinned = _pinned(search, floor)
 
     def best_of(found: _Found) -> list[Lesson]:
         lessons = {match.lesson.id: match.explained("pinned") for match in distinct(pinned)}
@@ -127,10 +125,10 @@ def _mentions_reference(lesson: Lesson, task: Task) -> bool:
     return mentions_any(lesson.text, [*answers, *(task.choices or ())])
 
 
-def _pinned(search: Search, stripped: str, floor: float) -> list[Hit]:
+def _pinned(search: Search, floor: float) -> list[Hit]:
     """Searched separately, so that no crowd of nearer lessons can hide them."""
     entries = search.store.pinned_entries()
-    return search.hits("tasks", stripped, floor, len(entries), entries) if entries else []
+    return search.hits("tasks", search.stripped, floor, len(entries), entries) if entries else []
 
 
 def choose(nearest_first: Sequence[Match]) -> list[Lesson]:

@@ -34,7 +34,11 @@ def hash_of(sentence: str) -> str:
 
 def contains_sentences(text: str, other: str) -> bool:
     """Whether every sentence of the other is in this text, whatever its case and punctuation."""
-    whole = _normalised(text)
+    # A recall asks this a hundred times, and one missing word nearly always settles it.
+    folded, words = text.casefold(), other.casefold().split()
+    if any(word not in folded and word.isascii() and word.isalpha() for word in words):
+        return False
+    whole = _normalised(text) if words else ""
     return all(part in whole for part in map(_normalised, split(other)) if part.strip())
 
 
@@ -51,7 +55,8 @@ def goes_on_from(text: str, task: str) -> bool:
 
 def dropped_from(task: str, kept: str) -> str:
     """The sentences of a task that were stripped from it."""
-    return "\n".join(part for part in split(task) if part.strip() not in kept)
+    parts = () if task == kept else split(task)
+    return "\n".join(part for part in parts if part.strip() not in kept)
 
 
 def _normalised(text: str) -> str:

@@ -155,9 +155,17 @@ def _plain_words(text: str) -> list[str]:
 def _masked(text: str, values: Iterable[str]) -> str:
     """With `_VALUE` in place of each whole mention of a value, however it is quoted or spaced."""
     for value in sorted({value.strip().rstrip(".;。") for value in values}, key=len, reverse=True):
-        if 0 < len(value) <= len(text):
+        if 0 < len(value) <= len(text) and _may_mention(text, value):
             text = _mention_of(value).sub(_VALUE, text)
     return text
+
+
+def _may_mention(text: str, value: str) -> bool:
+    """The pattern takes milliseconds to compile, and nearly every task has a value of its own."""
+    if not (text.isascii() and value.isascii()):
+        return True
+    written = text.lower().replace(",", "")
+    return all(word in written for word in re.split(r"[\s_]+", value.lower().replace(",", "")))
 
 
 def _mention_of(value: str) -> re.Pattern[str]:

@@ -14,7 +14,7 @@ from redis import Redis, RedisError
 
 from reflexq.local_model.prepare import prepare
 from reflexq.memory.index.chroma import Chroma
-from reflexq.memory.index.embedder import Embedder, prepare_embedder
+from reflexq.memory.index.embedder import prepare_embedder
 from reflexq.memory.index.sync import Index
 from reflexq.pipelines.context import Host
 from reflexq.pipelines.errors import Blocked, InputError, ReflexqError, Unavailable
@@ -29,6 +29,12 @@ from reflexq.stack.processes import local_source
 from reflexq.workers.calls.accounts import StandaloneAccount
 from reflexq.workers.calls.call import call_model
 from reflexq.workers.calls.credentials import endpoint_at
+from reflexq.workers.calls.embedders import (
+    KEY_HOLDER,
+    embedder_for,
+    embedder_route,
+    is_at_an_endpoint,
+)
 from reflexq.workers.ledger.batches.ledger import Ledger
 from reflexq.workers.ledger.connection import connect
 from reflexq.workers.queues import ROLES
@@ -108,13 +114,12 @@ class Backend:
 
     @property
     def index(self) -> Index:
-        """For searching from this process, which then loads the embedder itself."""
+        """For searching from this process, which loads the embedder unless a worker here has it."""
         with self._lock:
-            embedder = self.settings.embedder
-            if self.is_local:
-                embedder = self._stack_settings()["embedder"]
+            name = self._embedder()
             if self._index is None:
-                self._index = Index(Chroma(self.chroma_url()), Embedder(embedder))
+                embedder = embedder_for(self.settings, name, is_worker=False)
+                self._index = Index(Chroma(self.chroma_url()), embedder)
             return self._index
 
     def chroma_url(self) -> str:
@@ -153,8 +158,8 @@ class Backend:
                     "These tasks run generated code, and this machine has no sandbox for it. "
                     "To run it with your own rights all the same, set REFLEXQ_ALLOW_UNSANDBOXED=1."
                 )
-            if options.searches:
-                prepare_embedder(stack["embedder"])
+            if options.searches and not embedder_route(self.settings, name := self._embedder()):
+                prepare_embedder(name)
         for model in filter(is_local, options.models):
             prepare(local_source(model), self.settings.models)
 
@@ -171,9 +176,12 @@ class Backend:
 
     def pair(self, batch: str | None, given: Options | None = None) -> None:
         """Gives the stack our API keys, each for a URL that the user gave, never a stored one."""
+        embedder = embedder_route(self.settings, self.settings.embedder)
         for url, key in own_keys(self.settings, given).items():
-            self.hold.pair(batch, url, key)
-            self._keys[batch, url] = key
+            embeds = embedder and url == embedder.endpoint.base_url
+            for holder in (batch, KEY_HOLDER) if embeds else (batch,):
+                self.hold.pair(holder, url, key)
+                self._keys[holder, url] = key
 
     def close(self, *, wait: bool = True) -> list[str]:
         """Returns the batches that this paused. With `wait`, waits for the local stack to stop."""
@@ -218,6 +226,16 @@ class Backend:
             raise StackStopped
         if self._closed:
             raise ReflexqError("This client is closed. Reattach with Client().batch(id).")
+
+    def _embedder(self) -> str:
+        """A running stack's, unless that would send texts where this user has not said."""
+        name = self._stack_settings()["embedder"] if self.is_local else self.settings.embedder
+        if name != self.settings.embedder and is_at_an_endpoint(name):
+            raise InputError(
+                f"The local stack is already running with REFLEXQ_EMBEDDER={name}, which sends "
+                f"tasks to an endpoint. Set that too, if you want it. If not: {_STOP_FIRST}"
+            )
+        return str(name)
 
     def _stack_settings(self) -> dict[str, Any]:
         """A running stack keeps the settings of whoever started it."""

@@ -15,7 +15,6 @@ from importlib import import_module
 from celery.signals import worker_ready
 from redis import OutOfMemoryError
 
-from reflexq.memory.index.sync import Index
 from reflexq.pipelines.common.names import Role
 from reflexq.pipelines.errors import Unavailable
 from reflexq.pipelines.plugins.loading import load_plugins
@@ -43,7 +42,6 @@ def run_worker(roles: Sequence[Role], slots: int | None) -> None:
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     files = raise_file_limit()
     load_plugins(settings.plugins)
-    Index.waits_for_restore = False
     _await_redis()
     # A step's objects outlive a model call, so by default the collector walks them again and again.
     gc.set_threshold(20_000, 20, 20)

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from reflexq.memory.store.vectors import Vector
 from reflexq.pipelines.errors import Unavailable
 
 if TYPE_CHECKING:
@@ -20,13 +21,14 @@ if TYPE_CHECKING:
 
     from reflexq.memory.index.chroma_client import Tenants
 
-Vector = list[float]
 Value = TypeVar("Value")
 
 _MOST_IDS = 5000
 _MOST_QUERIES = 32
 # Calls share one thread. The rest queue before their deadline starts, or a burst would time out.
 _MOST_IN_FLIGHT = 8
+# After a timeout, calls fail at once for so long, or each that had queued would wait out its own.
+_FAIL_FAST_SECONDS = 2
 
 
 class CollectionGone(Unavailable):
@@ -86,8 +88,11 @@ class Chroma:
 
     def add(self, collection: Collection, ids: Sequence[str], vectors: Sequence[Vector]) -> None:
         """A known id is ignored, so this is safe to repeat."""
-        embeddings: list[Sequence[float]] = [*vectors]
-        self._call(collection.remote.add(list(ids), embeddings), collection.remote.tenant)
+        import numpy as np  # Here, so that commands which call no Chroma start quickly.
+
+        if ids:
+            remote = collection.remote
+            self._call(remote.add(list(ids), np.array(vectors, np.float32)), remote.tenant)
 
     def delete(self, collection: Collection, ids: Sequence[str]) -> None:
         for start in range(0, len(ids), _MOST_IDS):
@@ -159,7 +164,7 @@ class Chroma:
 
         arrived = time.monotonic()
         with self._slots:
-            if self._timed_out_at < arrived:
+            if self._timed_out_at + _FAIL_FAST_SECONDS < arrived:
                 try:
                     return run(call, self._timeout)
                 except TimeoutError:
@@ -167,7 +172,7 @@ class Chroma:
                 except Exception as error:  # chromadb raises even plain `Exception`.
                     # Without its cause, whose message may name the tenant.
                     raise self._failure(error, tenant) from None
-            else:  # Another call timed out while this one queued, so Chroma is frozen.
+            else:
                 call.close()
         raise Unavailable(
             f"Chroma at {self.url} is not answering: no reply within {self._timeout:g} s"

@@ -1,15 +1,16 @@
 """Turns texts into vectors with a sentence-transformers model, loaded when it is first needed."""
 
 import sys
+import threading
 from collections import OrderedDict, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from reflexq.memory.index.chroma import Vector
 from reflexq.memory.index.quantized import QuantizedModel, quantized_copy_of
+from reflexq.memory.store.vectors import Vector
 from reflexq.pipelines.errors import Blocked
 from reflexq.pipelines.text import shorten
 
@@ -18,6 +19,8 @@ DEFAULT_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 Encode = Callable[[list[str]], Sequence[Any]]
 
 _CACHED_VECTORS = 2048
+# Some embeddings endpoints take no more in one request.
+_PAGE = 32
 # Hub repositories hold the same weights in several formats.
 _WANTED_FILES: dict[str, Any] = {
     "allow_patterns": ["*.json", "*.txt", "*.model", "*.safetensors"],
@@ -26,66 +29,74 @@ _WANTED_FILES: dict[str, Any] = {
 
 
 class Embedder:
+    """Embeds together what threads ask for at once. A subclass may `_encode` somewhere else."""
+
+    is_remote = False
+    """Whether texts leave this machine."""
+
     def __init__(self, name: str, before_torch: Callable[[], None] = lambda: None) -> None:
         """`before_torch` is called if the model has no quantized copy."""
         self.name = name
         self._before_torch = before_torch
-        self._encode: Encode | None = None
-        self._is_warm = False
         # One thread does all the embedding: the tokenizer is not thread-safe, and torch keeps
         # a pool of threads for each caller.
         self._thread = ThreadPoolExecutor(1, "embedder")
-        # A task is embedded to recall for it, again on each retry, and again to index its lesson.
-        self._recent: OrderedDict[str, Any] = OrderedDict()
-        self._waiting: deque[tuple[Sequence[str], Future[list[Any]]]] = deque()
+        self._lock = threading.Lock()
+        # Those still to be made are here too, so that two who ask for one text share the work.
+        self._recent: OrderedDict[str, Future[Any]] = OrderedDict()
+        self._waiting: deque[tuple[str, Future[Any]]] = deque()
 
     def embed(self, texts: Sequence[str]) -> list[Vector]:
-        found: list[Any] = [self._recent.get(text) for text in texts]
-        if any(vector is None for vector in found):
-            outcome: Future[list[Any]] = Future()
-            self._waiting.append((texts, outcome))
-            self._thread.submit(self._serve_waiting)
-            found = outcome.result()
-        return [vector.tolist() for vector in found]
+        return [outcome.result().tolist() for outcome in self._start(texts)]
 
-    def warm_up(self) -> None:
-        """Start loading, which takes seconds. If that fails, the first real use reports it."""
-        if not self._is_warm:
-            self._is_warm = True
-            self._thread.submit(self._loaded)
+    def _start(self, texts: Sequence[str]) -> list[Future[Any]]:
+        with self._lock:
+            outcomes = list(map(self._outcome_of, texts))
+            while len(self._recent) > _CACHED_VECTORS:
+                self._recent.popitem(last=False)
+        if self._waiting:
+            self._thread.submit(self._serve_waiting)
+        return outcomes
+
+    def _outcome_of(self, text: str) -> Future[Any]:
+        known = self._recent.get(text)
+        if known is None or (known.done() and known.exception()):
+            known = self._recent[text] = Future()
+            self._waiting.append((text, known))
+        return known
 
     def _serve_waiting(self) -> None:
-        """Embeds all the waiting requests as one batch, which uses every core, or a GPU."""
-        requests = [self._waiting.popleft() for _ in range(len(self._waiting))]
-        wanted = dict.fromkeys(text for texts, _ in requests for text in texts)
-        try:
-            if new := [text for text in wanted if text not in self._recent]:
-                vectors = self._loaded()(new)
-                self._recent.update(zip(new, vectors, strict=True))
-        except Exception as error:
-            for _, outcome in requests:
-                outcome.set_exception(error)
-            return
-        for texts, outcome in requests:
-            outcome.set_result([self._recent[text] for text in texts])
-        while len(self._recent) > _CACHED_VECTORS:
-            self._recent.popitem(last=False)
+        # Runtimes and pickles begin with a part of it, which fails while another thread loads it.
+        import numpy  # noqa: F401
 
-    def _loaded(self) -> Encode:
-        if self._encode is None:
-            folder = fetch_embedder(self.name)
+        while page := self._take(_PAGE):
             try:
-                # Runtimes begin with a part of it, which fails while another thread loads it.
-                import numpy  # noqa: F401
+                vectors = self._encode([text for text, _ in page])
+            except Exception as error:
+                # Fail the rest too, or each page would wait out a timeout of its own.
+                for _, outcome in page + self._take(len(self._waiting)):
+                    outcome.set_exception(error)
+            else:
+                for (_, outcome), vector in zip(page, vectors, strict=True):
+                    outcome.set_result(vector)
 
-                if copy := quantized_copy_of(folder):
-                    self._encode = QuantizedModel(copy).encode
-                else:
-                    self._before_torch()
-                    self._encode = _in_torch(folder)
-            except Exception as error:  # Loaders raise anything; the remedy is the same.
-                raise _unusable(self.name, error) from error
-        return self._encode
+    def _take(self, most: int) -> list[tuple[str, Future[Any]]]:
+        return [self._waiting.popleft() for _ in range(min(most, len(self._waiting)))]
+
+    def _encode(self, texts: list[str]) -> Sequence[Any]:
+        """An array for each text."""
+        return self._model(texts)
+
+    @cached_property
+    def _model(self) -> Encode:
+        folder = fetch_embedder(self.name)
+        try:
+            if copy := quantized_copy_of(folder):
+                return QuantizedModel(copy).encode
+            self._before_torch()
+            return _in_torch(folder)
+        except Exception as error:  # Loaders raise anything; the remedy is the same.
+            raise _unusable(self.name, error) from error
 
 
 def _in_torch(folder: Path) -> Encode:

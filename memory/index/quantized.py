@@ -12,58 +12,74 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 MODEL, TOKENIZER = "model.onnx", "tokenizer.json"
+
+_MOST_THREADS_FOR_A_TEXT = 4
+# NVIDIA's, AMD's and WSL's. Only torch can tell whether it has the use of one.
+_GPU_DEVICES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 
 
 class QuantizedModel:
     def __init__(self, folder: Path) -> None:
         from tokenizers import Tokenizer
 
-        try:
-            self._session = _session_of(folder / MODEL, own_threads=True)
-        except RuntimeError as error:
-            # Once a process has ONNX Runtime's global thread pool, every session must use it.
-            if "global thread pool" not in str(error):
-                raise
-            self._session = _session_of(folder / MODEL, own_threads=False)
+        self._model, cores = folder / MODEL, os.cpu_count() or 1
+        self._on_several_cores = _session_of(self._model, min(cores, _MOST_THREADS_FOR_A_TEXT))
         self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
-        self._cores = ThreadPoolExecutor(os.cpu_count(), "embedding")
+        self._cores = ThreadPoolExecutor(cores, "embedding")
 
     def encode(self, texts: Sequence[str]) -> list[Any]:
         """Each text alone: padding costs more than a batch saves, and would change the rounding."""
-        return list(self._cores.map(self._vector_of, texts))
+        if len(texts) == 1:
+            return [self._vector_of(self._on_several_cores, texts[0])]
+        return list(self._cores.map(partial(self._vector_of, self._on_one_core), texts))
 
-    def _vector_of(self, text: str) -> Any:
-        return self._session.run(None, {"ids": [self._tokenizer.encode(text).ids]})[0][0]
+    @cached_property
+    def _on_one_core(self) -> Any:
+        return _session_of(self._model, 1)
+
+    def _vector_of(self, session: Any, text: str) -> Any:
+        return session.run(None, {"ids": [self._tokenizer.encode(text).ids]})[0][0]
 
 
-def _session_of(model: Path, *, own_threads: bool) -> Any:
+def _session_of(model: Path, threads: int | None) -> Any:
+    """Its vectors are the same on any number of threads."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.use_per_session_threads = own_threads
-    if own_threads:
-        options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(
-        str(model),
-        options,
-        ["CPUExecutionProvider"],
-        # The fused form of that layer takes several times as long as its parts.
-        disabled_optimizers=["SkipLayerNormFusion"],
-        # The fallback would only print the error on stdout and try the CPU again.
-        enable_fallback=False,
-    )
+    options.use_per_session_threads = threads is not None
+    if threads:
+        options.intra_op_num_threads = threads
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    try:
+        return onnxruntime.InferenceSession(
+            str(model),
+            options,
+            ["CPUExecutionProvider"],
+            # The fused form of that layer takes several times as long as its parts.
+            disabled_optimizers=["SkipLayerNormFusion"],
+            # The fallback would only print the error on stdout and try the CPU again.
+            enable_fallback=False,
+        )
+    except RuntimeError as error:
+        # Once a process has ONNX Runtime's global thread pool, every session must use it.
+        if threads and "global thread pool" in str(error):
+            return _session_of(model, None)
+        raise
 
 
 def quantized_copy_of(source: Path) -> Path | None:
     """None if sentence-transformers has to run this model itself."""
     from huggingface_hub import cached_assets_path
 
+    # A cache may be made where there is no GPU, as in an image, and used where there is one.
+    suffix = "v1-gpu" if any(map(os.path.exists, _GPU_DEVICES)) else "v1"
     try:
-        target = cached_assets_path("reflexq", "embedders") / f"{_fingerprint(source)}-v1"
+        target = cached_assets_path("reflexq", "embedders") / f"{_fingerprint(source)}-{suffix}"
         # The target appears by a rename, so if it exists it is whole.
         if not target.is_dir():
             _export_once(source, target)

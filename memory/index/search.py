@@ -5,8 +5,10 @@ from typing import Literal, NamedTuple
 
 from reflexq.memory.index.sync import Index
 from reflexq.memory.lesson import Lesson
-from reflexq.memory.store.index_log import IndexName, lesson_of
+from reflexq.memory.store.index_log import lesson_of
+from reflexq.memory.store.keys import IndexName
 from reflexq.memory.store.lessons import LessonStore
+from reflexq.memory.store.vectors import Vector
 from reflexq.pipelines.records import Reason
 
 # One lesson can have many entries, and some lessons found will be left out.
@@ -42,6 +44,9 @@ class Search:
 
     def __init__(self, store: LessonStore, index: Index, task: str = "") -> None:
         self.store, self.index, self._task = store, index, task
+        self.stripped = store.preambles.strip(task)
+        self.vectors: dict[str, Vector] = {}
+        """Of the texts that have been searched by."""
 
     def matches(
         self, name: IndexName, text: str, floor: float, count: int = FETCHED
@@ -60,7 +65,7 @@ class Search:
     ) -> list[Hit]:
         """Nearest first. Retired lessons are left out, and do not use up `count`."""
         while True:
-            found = self.index.search(self.store, name, text, count, among)
+            found = self.index.search(self.store, name, text, count, among, self.vectors)
             near = {entry.id: entry.similarity for entry in found if entry.similarity >= floor}
             is_own = self.store.index_log.confirm(name, list(near), self._task)
             lessons = self.store.get(map(lesson_of, is_own))

@@ -2,16 +2,15 @@
 
 Redis logs every change, and how much of the log each collection has been given. Every search first
 catches up, so a lesson can be recalled as soon as it is written. A collection that was lost comes
-back under a new id, and so is refilled from the start of the log. If that is a long job, a worker
-does it in the background, and its trials go without recall meanwhile.
+back under a new id, and so is refilled from the start of the log, with the vectors that were kept.
 """
 
-import logging
 import threading
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
+from typing import NamedTuple
 
 from reflexq.memory.index.chroma import (
     Chroma,
@@ -22,39 +21,35 @@ from reflexq.memory.index.chroma import (
     Value,
 )
 from reflexq.memory.index.embedder import Embedder
-from reflexq.memory.index.vectors import vectors_of
+from reflexq.memory.index.tail import Tail, worth_a_write
+from reflexq.memory.index.vectors import embed_once, search_vectors, vectors_of
 from reflexq.memory.lesson import digest
-from reflexq.memory.sentences import embeddable
-from reflexq.memory.store.index_log import INDEX_NAMES, IndexLog, IndexName
+from reflexq.memory.store.index_log import INDEX_NAMES, Backlog, IndexState
+from reflexq.memory.store.keys import IndexName
 from reflexq.memory.store.lessons import LessonStore
+from reflexq.memory.store.vectors import Vector
 from reflexq.pipelines.errors import Blocked, Unavailable
-
-logger = logging.getLogger(__name__)
-
-_PAGE = 64
-_FAIL_FAST_SECONDS = 5
-# This many entries take a few seconds to embed.
-_MOST_REFILLED_INLINE = 256
 
 _Key = tuple[str, IndexName]
 
 
-class Restoring(Unavailable):
-    """Chroma is up, but has lost a collection that is not yet refilled."""
+class _View(NamedTuple):
+    """An index as this process knows it."""
+
+    collection: Collection
+    given: int
+    """How far into the log the collection is."""
+    seen: int
+    """How far the tail goes on from there."""
+    tail: Tail
 
 
 class Index:
-    waits_for_restore = True
-    """A worker turns this off: a lost collection must not hold up its batches for minutes."""
-
     def __init__(self, chroma: Chroma, embedder: Embedder) -> None:
         self.embedder = embedder
         self._chroma = chroma
-        self._collections: dict[_Key, Collection] = {}
+        self._views: dict[_Key, _View] = {}
         self._locks: defaultdict[_Key, threading.Lock] = defaultdict(threading.Lock)
-        self._caught_up_as_of: dict[_Key, float] = {}
-        self._filled: set[Collection] = set()
-        self._outage: tuple[float, str] = (0, "")
 
     def search(
         self,
@@ -63,35 +58,39 @@ class Index:
         text: str,
         count: int,
         among: list[str] | None = None,
+        vectors: dict[str, Vector] | None = None,
     ) -> list[Neighbour]:
-        """The entries most like this text, nearest first: of all, or `among` these."""
+        """The entries most like this text, nearest first: of all, or `among` these.
 
-        def query(collection: Collection) -> list[Neighbour]:
-            [vector] = self.embedder.embed([embeddable(text)])
-            with self._using_chroma(store, name):
-                return self._chroma.nearest(collection, vector, count, among)
+        `vectors` are those that the caller has, by text. This text's is added to them.
+        """
+        known = {} if vectors is None else vectors
 
-        return self._asking(store, name, query) or []
+        def query(view: _View) -> list[Neighbour]:
+            if text not in known:
+                [known[text]] = search_vectors(self.embedder, store, [text])
+            # Chroma refuses an id that it does not have.
+            theirs = among and [entry for entry in among if entry not in view.tail.vectors]
+            nearest = partial(self._chroma.nearest, view.collection, known[text], count, theirs)
+            return view.tail.merged([] if theirs == [] else nearest(), known[text], count, among)
+
+        return self._asking(store, name, self._caught_up, query) or []
 
     def search_around(
         self, store: LessonStore, name: IndexName, entries: Sequence[str], count: int
     ) -> dict[str, list[Neighbour]]:
         """The entries most like each of these, in one request."""
 
-        def query(collection: Collection) -> dict[str, list[Neighbour]]:
-            with self._using_chroma(store, name):
-                return self._chroma.nearest_to_entries(collection, entries, count)
+        def query(view: _View) -> dict[str, list[Neighbour]]:
+            return self._chroma.nearest_to_entries(view.collection, entries, count)
 
-        return (self._asking(store, name, query) if entries else None) or {}
+        return (self._asking(store, name, self._written, query) if entries else None) or {}
 
     def refresh(self, store: LessonStore) -> None:
-        """Catch up, without trusting that the collections are still what they were."""
+        """Give Chroma every change, without trusting that its collections are what they were."""
         for name in INDEX_NAMES:
-            self._collections.pop((store.namespace, name), None)
-            if self._has_entries(store, name) or store.index_log.has_removals(name):
-                with suppress(Restoring):
-                    self._catch_up(store, name)
-                store.index_log.trim_removals(name)
+            self._asking(store, name, self._written, lambda view: None)
+            store.index_log.trim_removals(name)
 
     def purge(self, store: LessonStore) -> None:
         """Take what was deleted out of Chroma now. Unlike catching up, this embeds nothing."""
@@ -109,104 +108,106 @@ class Index:
             for name in INDEX_NAMES:
                 self._chroma.drop(*address(store, name, embedder))
         store.index_log.start_again(self.embedder.name)
+        store.vectors.drop_recent()
         self.refresh(store)
 
     def _asking(
-        self, store: LessonStore, name: IndexName, query: Callable[[Collection], Value]
+        self,
+        store: LessonStore,
+        name: IndexName,
+        view_of: Callable[[LessonStore, IndexName], _View | None],
+        query: Callable[[_View], Value],
     ) -> Value | None:
-        """None if the index is empty."""
-        if not self._has_entries(store, name):
-            return None
+        """None if the index is empty. A collection that turns out to be lost is made again."""
+
+        def ask() -> Value | None:
+            with self._forgetting_on_failure(store, name):
+                return query(view) if (view := view_of(store, name)) else None
+
         with suppress(CollectionGone):
-            return query(self._catch_up(store, name))
-        return query(self._catch_up(store, name))
+            return ask()
+        return ask()
 
-    def _has_entries(self, store: LessonStore, name: IndexName) -> bool:
-        embedder, has_entries = store.index_log.state(name)
-        if embedder not in (None, self.embedder.name):
-            raise Blocked(
-                f'The namespace "{store.namespace}" was indexed with the embedder "{embedder}", '
-                f'not "{self.embedder.name}". Set REFLEXQ_EMBEDDER back, or change over with '
-                f"`reflexq lessons reindex --namespace {store.namespace}`."
+    def _caught_up(self, store: LessonStore, name: IndexName) -> _View | None:
+        key = (store.namespace, name)
+        known = self._views.get(key)
+        if not (state := self._state(store, name, known)).size:
+            return None
+        if known and (known.given, known.seen) == (state.given, max(state.given, state.latest)):
+            return known
+        with self._locks[key]:
+            view = self._views.get(key)
+            # While this thread waited for the lock, another may have seen all that it needs.
+            if view and view is not known and view.seen >= state.latest:
+                return view
+            collection = view.collection if view else self._open(store, name)
+            return self._follow_log(
+                store, name, collection, state.latest, worth_a_write(state.size)
             )
-        return has_entries
 
-    def _catch_up(self, store: LessonStore, name: IndexName) -> Collection:
-        key, log, arrived = (store.namespace, name), store.index_log, time.monotonic()
-        with self._locks[key], self._using_chroma(store, name):
-            known = self._collections.get(key)
-            # A catch-up that began while this thread waited for the lock has seen all it needs.
-            if known and self._caught_up_as_of.get(key, 0) > arrived:
-                return known
-            began, collection = time.monotonic(), known or self._open(store, name)
-            if not (self.waits_for_restore or collection in self._filled):
-                self._restore_if_lost(log, name, collection)
-            while self._apply_changes(log, name, collection) == _PAGE:
-                pass
-            if collection not in self._filled:
-                log.set_filled(name, collection.id)
-                self._filled.add(collection)
-            self._caught_up_as_of[key] = began
-            return collection
+    def _written(self, store: LessonStore, name: IndexName) -> _View | None:
+        """With no tail, and a collection that has been checked."""
+        if not (latest := self._state(store, name, None).latest):
+            return None
+        with self._locks[store.namespace, name]:
+            return self._follow_log(store, name, self._open(store, name), latest, 0)
 
-    def _restore_if_lost(self, log: IndexLog, name: IndexName, collection: Collection) -> None:
-        """Raises `Restoring`. An index's first filling, as after an import, is waited for."""
-        if not log.replaces_a_lost_one(name, collection.id):
-            return
-        if (left := log.count_pending(name, collection.id)) <= _MOST_REFILLED_INLINE:
-            return
-        # One worker at a time, or each would embed the same entries.
-        if log.lock_restore(collection.id):
-            job = (log, name, collection)
-            threading.Thread(target=self._restore, args=job, daemon=True).start()
-        raise Restoring(f"Chroma lost its index, which is being rebuilt: {left} entries to go.")
+    def _state(self, store: LessonStore, name: IndexName, view: _View | None) -> IndexState:
+        state = store.index_log.state(name, view.collection.id if view else "")
+        if state.embedder not in (None, self.embedder.name):
+            raise Blocked(
+                f'The namespace "{store.namespace}" was indexed with the embedder '
+                f'"{state.embedder}", not "{self.embedder.name}". Set REFLEXQ_EMBEDDER back, or '
+                f"change over with `reflexq lessons reindex --namespace {store.namespace}`."
+            )
+        return state
 
-    def _restore(self, log: IndexLog, name: IndexName, collection: Collection) -> None:
-        try:
-            while self._apply_changes(log, name, collection) == _PAGE:
-                log.renew_restore(collection.id)
-        except (Blocked, Unavailable) as error:
-            logger.warning("Chroma's index will be rebuilt later. %s", error)
-        finally:
-            log.unlock_restore(collection.id)
+    def _follow_log(
+        self, store: LessonStore, name: IndexName, collection: Collection, until: int, enough: int
+    ) -> _View:
+        """Fewer than `enough` new entries are left in the tail, unless something was removed."""
+        key, log = (store.namespace, name), store.index_log
+        view = self._views.get(key)
+        tail = view.tail.vectors if view and view.collection == collection else {}
+        while True:
+            page = log.backlog(name, collection.id, tail)
+            tail = {entry: tail[entry] for entry in page.known} | page.kept
+            tail |= self._embedded(store, name, page)
+            given = page.given
+            if page.removed or len(tail) >= enough:
+                self._chroma.delete(collection, page.removed)
+                self._chroma.add(collection, list(tail), list(tail.values()))
+                # A writer that is late sets the position back, so what it undid is done again.
+                log.advance(collection.id, given := page.position)
+                tail = {}
+            if page.is_last or page.position >= until:
+                view = self._views[key] = _View(collection, given, page.position, Tail(tail))
+                return view
 
-    def _apply_changes(self, log: IndexLog, name: IndexName, collection: Collection) -> int:
-        """Returns how many entries were added."""
-        position, removed, added = log.backlog(name, collection.id, _PAGE)
-        self._chroma.delete(collection, removed)
-        if added:
-            vectors = vectors_of(self.embedder, name, list(added.values()))
-            log.set_first_embedder(self.embedder.name)
-            self._chroma.add(collection, list(added), vectors)
-        if removed or added:
-            log.advance(collection.id, position)
-        return len(added)
+    def _embedded(self, store: LessonStore, name: IndexName, page: Backlog) -> dict[str, Vector]:
+        if not page.bare:
+            return {}
+        made = vectors_of(partial(embed_once, self.embedder, store), name, page.bare)
+        store.vectors.keep(name, made, page.position, self.embedder.name)
+        return made
 
     def _open(self, store: LessonStore, name: IndexName) -> Collection:
         collection = self._chroma.open(*address(store, name, self.embedder.name))
         # It holds less than it was given if Chroma was restored from an older copy, say.
         if store.index_log.count_given(name, collection.id) > self._chroma.count(collection):
-            store.index_log.rewind(name, collection.id)
-            self._filled.discard(collection)
-        self._collections[store.namespace, name] = collection
+            store.index_log.advance(collection.id, 0)
         return collection
 
     @contextmanager
-    def _using_chroma(self, store: LessonStore, name: IndexName) -> Iterator[None]:
-        """After a failure, fail at once for a while, or every trial would wait out the timeout."""
-        until, cause = self._outage
-        if time.monotonic() < until:
-            raise Unavailable(cause)
+    def _forgetting_on_failure(self, store: LessonStore, name: IndexName) -> Iterator[None]:
+        """The server may come back with another collection, or with less in this one."""
         try:
-            try:
-                yield
-            except Damaged as error:
+            yield
+        except Unavailable as error:
+            self._views.pop((store.namespace, name), None)
+            if isinstance(error, Damaged):
                 self._chroma.drop(*address(store, name, self.embedder.name))
                 raise CollectionGone(str(error)) from error
-        except Unavailable as error:
-            self._collections.pop((store.namespace, name), None)
-            if not isinstance(error, CollectionGone | Restoring):
-                self._outage = (time.monotonic() + _FAIL_FAST_SECONDS, str(error))
             raise
 
 

@@ -1,13 +1,14 @@
-"""The vector by which an entry of the index is found."""
+"""The vectors by which the index is searched, and by which its entries are found."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from reflexq.memory.index.chroma import Vector
 from reflexq.memory.index.embedder import Embedder
 from reflexq.memory.lesson import Source
 from reflexq.memory.sentences import embeddable
-from reflexq.memory.store.index_log import IndexName
+from reflexq.memory.store.keys import IndexName
+from reflexq.memory.store.lessons import LessonStore
+from reflexq.memory.store.vectors import Vector
 
 BLEND_SIMILARITY = 0.9
 """About the cosine of a lesson's blended vector to the very task that it came from."""
@@ -15,17 +16,43 @@ BLEND_SIMILARITY = 0.9
 _NUMBER = re.compile(r"\s*\d+(?:[.,]\d+)*")
 
 
+def search_vectors(embedder: Embedder, store: LessonStore, texts: Sequence[str]) -> list[Vector]:
+    """For tasks or failures, which any worker may search by again, or index."""
+    texts = list(map(embeddable, texts))
+    known = store.vectors.recent(embedder.name, texts)
+    if made := _missing(embedder, texts, known):
+        store.vectors.add_recent(embedder.name, made)
+    return [known.get(text) or made[text] for text in texts]
+
+
+def embed_once(embedder: Embedder, store: LessonStore, texts: Sequence[str]) -> list[Vector]:
+    """Embeds only what no worker has lately searched by."""
+    known = store.vectors.recent(embedder.name, texts)
+    known |= _missing(embedder, texts, known)
+    return [known[text] for text in texts]
+
+
+def _missing(
+    embedder: Embedder, texts: Sequence[str], known: Mapping[str, Vector]
+) -> dict[str, Vector]:
+    new = [text for text in dict.fromkeys(texts) if text not in known]
+    return dict(zip(new, embedder.embed(new), strict=True)) if new else {}
+
+
 def vectors_of(
-    embedder: Embedder, name: IndexName, entries: Sequence[tuple[str, Source]]
-) -> list[Vector]:
-    """Each entry is a lesson's text and one of its sources."""
+    embed: Callable[[Sequence[str]], list[Vector]],
+    name: IndexName,
+    entries: Mapping[str, tuple[str, Source]],
+) -> dict[str, Vector]:
+    """Each entry has a lesson's text and one of its sources."""
     import numpy as np  # Here, so that commands which embed nothing start quickly.
 
-    recipes = [_recipe(name, text, source) for text, source in entries]
-    parts = np.array(embedder.embed([text for recipe in recipes for text, _ in recipe]))
+    recipes = [_recipe(name, text, source) for text, source in entries.values()]
+    parts = np.array(embed([text for recipe in recipes for text, _ in recipe]))
     weights = np.array([[weight] for recipe in recipes for _, weight in recipe])
     parts *= weights / np.linalg.norm(parts, axis=1, keepdims=True)
-    return [vector.tolist() for vector in parts.reshape(len(recipes), -1, parts.shape[1]).sum(1)]
+    blends = parts.reshape(len(recipes), -1, parts.shape[1]).sum(1)
+    return dict(zip(entries, blends.tolist(), strict=True))
 
 
 def _recipe(name: IndexName, lesson: str, source: Source) -> list[tuple[str, float]]:

@@ -13,6 +13,7 @@ from redis.exceptions import NoScriptError
 
 NAMESPACES = "reflexq:namespaces"
 
+IndexName = Literal["tasks", "failures", "examples"]
 Category = Literal["lessons", "examples"]
 """Principles count as lessons."""
 Listing = Category | Literal["edited", "reserve:examples"]

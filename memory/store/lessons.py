@@ -23,13 +23,14 @@ from reflexq.memory.lesson import (
 )
 from reflexq.memory.store.deletions import Deletions
 from reflexq.memory.store.eviction import DEFAULT_CAPACITY, Eviction
-from reflexq.memory.store.index_log import IndexLog, IndexName, lesson_of
-from reflexq.memory.store.keys import NAMESPACES, Category, Condition, Keyspace, Listing
+from reflexq.memory.store.index_log import IndexLog, lesson_of
+from reflexq.memory.store.keys import NAMESPACES, Category, Condition, IndexName, Keyspace, Listing
 from reflexq.memory.store.preambles import Preambles
 from reflexq.memory.store.showings import Showings
 from reflexq.memory.store.suspects import Suspects
 from reflexq.memory.store.teachings import Teachings
 from reflexq.memory.store.track_record import TrackRecord
+from reflexq.memory.store.vectors import Vectors
 from reflexq.memory.wording import is_specific
 
 _FIELDS = ("text", "kind", "question", "state", "parents", *Evidence.model_fields)
@@ -49,6 +50,7 @@ class LessonStore:
         keyspace = Keyspace(redis, namespace)
         self._redis, self._key, self._run = keyspace.redis, keyspace.key, keyspace.run
         self.index_log = IndexLog(keyspace)
+        self.vectors = Vectors(keyspace, fence)
         self.preambles = Preambles(keyspace)
         self.deletions = Deletions(keyspace)
         self.track_record = TrackRecord(keyspace)
@@ -99,10 +101,8 @@ class LessonStore:
 
     def sources_of_examples(self, examples: Sequence[str]) -> dict[str, list[Source]]:
         """In one round trip. Unlike a lesson, an example has only a few."""
-        with self._redis.pipeline(transaction=False) as pipeline:
-            for example in examples:
-                pipeline.hgetall(self._key("lesson", example))
-            return dict(zip(examples, map(_sources_in, pipeline.execute()), strict=True))
+        rows = self._run("lessons_sources", *examples).split("\n") if examples else []
+        return {one: list(_sources_in_row(row)) for one, row in zip(examples, rows, strict=True)}
 
     def sources_from(self, lesson: str, task: str) -> list[Source]:
         fields = [f"{which}:{digest(task)}" for which in ("source", "later")]
@@ -232,6 +232,11 @@ class LessonStore:
     def principles_from(self, lesson: str) -> list[str]:
         principles = self.get(self._redis.smembers(self._key("principles"))).values()
         return [one.id for one in principles if lesson in one.parents and one.id != lesson]
+
+
+@lru_cache(maxsize=1024)
+def _sources_in_row(row: str) -> tuple[Source, ...]:
+    return tuple(_sources_in(dict(json.loads(row))))
 
 
 def _sources_in(stored: dict[str, str]) -> list[Source]:

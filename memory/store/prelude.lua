@@ -20,7 +20,7 @@ local function is_retired(lesson)
 end
 
 -- Entries. Chroma holds those in log:INDEX, and drops those in stale:INDEX. A retired lesson's
--- entries wait in reserve:INDEX, in case it is restored.
+-- entries wait in reserve:INDEX, in case it is restored. Only an entry in the log has a kept vector.
 
 local function add_entry(index, entry, retired)
   redis.call('ZADD', prefix .. (retired and 'reserve:' or 'log:') .. index, next_position(), entry)
@@ -30,9 +30,15 @@ end
 local function remove_entry(index, entry)
   if redis.call('ZREM', prefix .. 'log:' .. index, entry) == 1 then
     redis.call('ZADD', prefix .. 'stale:' .. index, next_position(), entry)
+    redis.call('HDEL', prefix .. 'vectors:' .. index, entry)
     return true
   end
   return redis.call('ZREM', prefix .. 'reserve:' .. index, entry) == 1
+end
+
+local function latest_change(index)
+  local function last(log) return redis.call('ZREVRANGE', prefix .. log .. index, 0, 0, 'WITHSCORES')[2] or 0 end
+  return math.max(last('log:'), last('stale:'))
 end
 
 -- Has the vectors of a task's entries made again, or put in reserve.
@@ -129,6 +135,13 @@ local function delete(lesson)
   for _, set in ipairs({'pinned', 'principles', 'dismissed', 'uncompared'}) do redis.call('SREM', prefix .. set, lesson) end
   for _, set in ipairs({'lessons', 'examples', 'edited'}) do redis.call('ZREM', prefix .. set, lesson) end
   clear_suspicion(lesson)
+end
+
+-- Vectors only save time, so they leave half of a Redis that has a limit to what cannot be made again.
+local function has_room_to_spare()
+  local info = redis.pcall('INFO', 'memory')
+  local used, limit = string.match(type(info) == 'string' and info or '', 'used_memory:(%d+).-\nmaxmemory:(%d+)')
+  return not limit or limit == '0' or 2 * used < tonumber(limit)
 end
 
 -- A fence is a list of conditions: a hash, its field, a value, and whether the field must have it.

@@ -4,7 +4,7 @@ import json
 import logging
 import ssl
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from importlib import import_module
@@ -21,6 +21,7 @@ from reflexq.pipelines.errors import (
 )
 from reflexq.pipelines.models import entra, ollama, responses_api, workarounds
 from reflexq.pipelines.models.completions import read_reply
+from reflexq.pipelines.models.embeddings import vectors_in
 from reflexq.pipelines.models.error_replies import ErrorReply, error_reply_in
 from reflexq.pipelines.models.providers import PROVIDERS, Cause, Kind
 from reflexq.pipelines.models.token_estimates import prompt_tokens, reply_limit
@@ -92,9 +93,8 @@ class Endpoint:
 
         If its prompt may have been cut, the reply is `ProbedReply`, and can hold a `fault`.
         """
-        if self.kind == "azure" and self.key == entra.KEY:
-            signed_in = replace(self, key=entra.token(), key_header="authorization")
-            return replace(signed_in, key_env="the worker's Azure role").complete(request, timeout)
+        if signed_in := self._signed_in():
+            return signed_in.complete(request, timeout)
         reply, is_ollama = self._ask(request, timeout)
         if not (is_ollama or PROVIDERS[self.kind].may_cut_prompts):
             return reply
@@ -103,6 +103,32 @@ class Endpoint:
         window = ollama.window_of(self.url, model, self._headers()) if is_ollama else None
         probe = partial(self._probe, timeout=timeout)
         return _detector(self.url, model).checked(request, reply, probe, window, is_ollama)
+
+    def embed(self, model: str, texts: Sequence[str], timeout: float) -> list[list[float]]:
+        """A vector for each text. It serves many tasks at once, so no failure is one task's."""
+        if signed_in := self._signed_in():
+            return signed_in.embed(model, texts, timeout)
+        # OpenAI refuses an empty text, and not every server can send base64.
+        body = {"model": model, "input": [t or " " for t in texts], "encoding_format": "float"}
+        try:
+            response = self._send("/embeddings", body, timeout)
+            if isinstance(document := self._document_in(response), ErrorReply):
+                raise self._meaning_of(document, {"messages": texts})
+        except TimeoutError:
+            raise Unavailable(f"{self.url} gave no vectors within {timeout:g} s.") from None
+        except (TaskFault, Misconfigured) as error:
+            raise Blocked(f'The embedder "{model}" failed. {error}') from None
+        if (vectors := vectors_in(document, len(texts))) is None:
+            sample = self._redact(response.content.decode(errors="replace"))
+            raise Unavailable(f"{self.url} sent no vector for each text, but: {sample}")
+        return vectors
+
+    def _signed_in(self) -> "Endpoint | None":
+        """With a token in place of the key, if that asks for one."""
+        if self.kind != "azure" or self.key != entra.KEY:
+            return None
+        role = "the worker's Azure role"
+        return replace(self, key=entra.token(), key_header="authorization", key_env=role)
 
     def _probe(self, request: Mapping[str, Any], timeout: float) -> Reply:
         return self._ask(request, timeout)[0]
@@ -135,16 +161,22 @@ class Endpoint:
     def _post(
         self, request: Mapping[str, Any], is_chat: bool, deadline: float, timeout: float
     ) -> "Response":
-        from reflexq.pipelines.models import sdk
-
         path = "/chat/completions" if is_chat else "/responses"
         body = request if is_chat else responses_api.as_request(request)
-        seconds = max(deadline - time.monotonic(), 0.001)
         try:
-            return sdk.send(self.url, path, body, self._headers(), seconds, self.api_version)
+            return self._send(path, body, max(deadline - time.monotonic(), 0.001))
         except TimeoutError:
             message = f"{self.url} gave no reply within {timeout:g} s."
             raise TimedOut(message, _run_to_limit(request)) from None
+
+    def _send(self, path: str, body: Mapping[str, Any], seconds: float) -> "Response":
+        """Leaves a `TimeoutError` to the caller."""
+        from reflexq.pipelines.models import sdk
+
+        try:
+            return sdk.send(self.url, path, body, self._headers(), seconds, self.api_version)
+        except TimeoutError:
+            raise
         except sdk.Oversized:
             raise TaskFault(f"{self.url} sent a reply of more than 16 MB.") from None
         except ssl.SSLCertVerificationError as error:
@@ -166,17 +198,19 @@ class Endpoint:
             carrier: f"Bearer {key}" if carrier == "authorization" else key,
         }
 
-    def _outcome(
-        self, response: "Response", request: Mapping[str, Any], is_chat: bool
-    ) -> Reply | ErrorReply:
+    def _document_in(self, response: "Response") -> Any:
+        """Or an `ErrorReply`."""
         if 300 <= response.status_code < 400:
             place = self._redact(response.headers.get("location", "another URL").partition("?")[0])
             raise Misconfigured(f"{self.url} redirects to {place} Give the final base URL.")
         document = _parsed(response.content)
-        if error_reply := error_reply_in(response.status_code, response.headers, document):
-            return (
-                _run_to_limit(request) if error_reply.cause(request) == "cut off" else error_reply
-            )
+        return error_reply_in(response.status_code, response.headers, document) or document
+
+    def _outcome(
+        self, response: "Response", request: Mapping[str, Any], is_chat: bool
+    ) -> Reply | ErrorReply:
+        if isinstance(document := self._document_in(response), ErrorReply):
+            return _run_to_limit(request) if document.cause(request) == "cut off" else document
         try:
             return read_reply(
                 document if is_chat else responses_api.as_completion(document), request

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from reflexq.backend import Backend
 from reflexq.memory.examples import NEAREST
-from reflexq.memory.index.chroma import Vector
 from reflexq.memory.lesson import example_ids, twin_id
 from reflexq.memory.sentences import embeddable
 from reflexq.memory.store.lessons import LessonStore
+from reflexq.memory.store.vectors import Vector
 from reflexq.pipelines.errors import InputError
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Trial

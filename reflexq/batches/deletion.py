@@ -93,6 +93,7 @@ def _delete(backend: Backend, batch: str, ended: Ending, lessons: bool) -> None:
         if lessons:
             withdraw_and_erase(backend, Withdrawal.of_batch(store, batch))
         finish_interrupted(backend, store)
+        store.vectors.drop_recent()
         store.deletions.drop_digests(batch)
     erase_files(redis, backend.settings.files, batch)
     erase_logs(backend.settings.home / "logs", batch)

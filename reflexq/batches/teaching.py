@@ -4,6 +4,7 @@ import logging
 import secrets
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from itertools import islice
@@ -34,7 +35,7 @@ Progress = Callable[[int, int], object]
 
 _Fate = Literal["kept", "changed", "overruled", "skipped"]
 
-_PAGE, _MOST_NAMED = 64, 5
+_PAGE, _MOST_NAMED = 256, 5
 _WARNINGS: dict[_Fate, str] = {
     "skipped": "had no reference to teach",
     "changed": "replaced another answer to the same task",
@@ -74,14 +75,11 @@ def teach(
     store.preambles.learn(rows.some_prompts())
     # What was measured of other examples must not keep these from being shown.
     store.track_record.clear_tallies([tally_field("examples", name) for name in Tally.model_fields])
-    tasks, fates, indexes = map(options.completed, rows.tasks()), _Fates(), True
+    fates = _Fates()
     progress(0, rows.total)
     try:
-        while page := list(islice(tasks, _PAGE)):
-            for task in page:
-                fates.add(_teach_row(store, task, teaching), task)
-            indexes = indexes and _index(backend, store)
-            progress(fates.counts.total(), rows.total)
+        pages = _taught_pages(store, map(options.completed, rows.tasks()), teaching, fates)
+        _index_meanwhile(backend, store, pages, lambda done: progress(done, rows.total))
     finally:
         store.record_curation()
     fates.warn()
@@ -106,6 +104,16 @@ def unteach(backend: Backend, store: LessonStore, teaching_id: str | None) -> Te
     store.teachings.remove(teaching)
     erase_from_disk(backend, lessons=True)
     return teaching
+
+
+def _taught_pages(
+    store: LessonStore, tasks: Iterator[Task], teaching: Teaching, fates: "_Fates"
+) -> Iterator[int]:
+    """After each page, how many rows are stored."""
+    while page := list(islice(tasks, _PAGE)):
+        for task in page:
+            fates.add(_teach_row(store, task, teaching), task)
+        yield fates.counts.total()
 
 
 def _teach_row(store: LessonStore, task: Task, teaching: Teaching) -> _Fate:
@@ -136,6 +144,19 @@ class _Fates:
                 ids = ", ".join(self._ids[fate]) + ", ..." * (count > _MOST_NAMED)
                 total = f"{self.counts.total():,}"
                 log.warning("%s of the %s rows %s. Ids: %s", f"{count:,}", total, words, ids)
+
+
+def _index_meanwhile(
+    backend: Backend, store: LessonStore, pages: Iterator[int], progress: Callable[[int], object]
+) -> None:
+    """Each page is embedded while the next is stored, so that the embedder never waits."""
+    stored, indexes = next(pages, 0), True
+    with ThreadPoolExecutor(1) as pool:
+        while done := stored:
+            indexing = pool.submit(_index, backend, store) if indexes else None
+            stored = next(pages, 0)
+            indexes = bool(indexing and indexing.result())
+            progress(done)
 
 
 def _index(backend: Backend, store: LessonStore) -> bool:

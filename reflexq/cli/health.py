@@ -9,11 +9,12 @@ from redis import ResponseError
 from reflexq.backend import Backend
 from reflexq.memory.index.chroma import Chroma
 from reflexq.memory.index.embedder import cached_embedder
-from reflexq.pipelines.errors import ReflexqError
+from reflexq.pipelines.errors import InputError, ReflexqError
 from reflexq.pipelines.sandbox.runner import isolation
 from reflexq.stack.damage import damaged_copies
 from reflexq.stack.disk import existing_ancestor, full_disk
 from reflexq.stack.redis_binary import find_redis
+from reflexq.workers.calls.embedders import embedder_route
 from reflexq.workers.ledger.connection import without_login
 from reflexq.workers.queues import unserved_roles
 from reflexq.workers.settings.environment import OPENAI_URL, Settings
@@ -116,6 +117,12 @@ def _sandbox(backend: Backend) -> Iterator[Finding]:
 
 
 def _embedder(settings: Settings) -> Finding:
+    try:
+        if route := embedder_route(settings, settings.embedder):
+            where = f"{route.model} at {route.endpoint.base_url}"
+            return Finding("embedder", "ok", f"{where}. No call was made to test it.")
+    except InputError as error:
+        return Finding("embedder", "fault", str(error))
     if cached_embedder(settings.embedder):
         return Finding("embedder", "ok", settings.embedder)
     return Finding("embedder", "note", f"{settings.embedder} is downloaded on first use.")

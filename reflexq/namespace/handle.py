@@ -17,7 +17,8 @@ from reflexq.memory.editing import add_example, edit_example, reword
 from reflexq.memory.evidence.holdouts import Recall
 from reflexq.memory.index.search import Match, Search
 from reflexq.memory.lesson import Lesson, Source
-from reflexq.memory.store.index_log import INDEX_NAMES, IndexName
+from reflexq.memory.store.index_log import INDEX_NAMES
+from reflexq.memory.store.keys import IndexName
 from reflexq.memory.store.lessons import LessonStore
 from reflexq.memory.store.projects import (
     Scope,
@@ -39,7 +40,7 @@ from reflexq.pipelines.text import well_formed
 
 @checking_keywords
 class Memory:
-    """Get one from `Client.memory`. Searching loads the embedder into this process."""
+    """Get one from `Client.memory`. Searching may load the embedder into this process."""
 
     def __init__(self, backend: Backend, namespace: str | None = None) -> None:
         self._backend, self._binding = backend, Binding(backend, namespace)

@@ -1,79 +1,168 @@
-"""A worker's trials do not wait while a large index that Chroma lost is rebuilt."""
+"""Each text is embedded once, and a search waits while an index that Chroma lost is refilled."""
 
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
 from reflexq.backend import Backend
 from reflexq.memory.index.chroma import Chroma
-from reflexq.memory.index.sync import Index, Restoring, address
+from reflexq.memory.index.sync import Index, address
+from reflexq.memory.lesson import lesson_id
+from reflexq.memory.store.index_log import lesson_of
+from reflexq.memory.store.keys import Condition
 from reflexq.memory.store.lessons import LessonStore
 from reflexq.workers.settings.environment import load_settings
-from tests.memory.support import add
+from tests.memory.support import add, lessons_in_chroma
 from tests.memory.test_store import WordCounts
-from tests.support import eventually
+from tests.workers.support import redis_server
 
-LESSONS = 400
+LESSONS = 600
 
 
-class Gated(WordCounts):
-    """Holds up indexing, but not the embedding of a query."""
-
-    def __init__(self):
-        super().__init__()
-        self.gate, self.callers = threading.Event(), set()
-        self.gate.set()
+class Counting(WordCounts):
+    def __init__(self, name="words", meanwhile=lambda: None):
+        super().__init__(name)
+        self.texts, self._meanwhile = [], meanwhile
 
     def embed(self, texts):
-        if len(texts) > 1:
-            self.callers.add(threading.get_ident())
-            assert self.gate.wait(20)
+        self.texts += texts
+        self._meanwhile()
         return super().embed(texts)
 
 
 @pytest.fixture
-def store(stack, name):
-    store = LessonStore(stack.redis, name)
+def chroma(stack):
+    return Chroma(stack.chroma_url())
+
+
+@pytest.fixture
+def large(store):
     for number in range(LESSONS):
         add(store, f"Follow rule {number}.", f"job{number} item{number}")
     yield store
     store.delete(*(lesson.id for lesson in store.all("lessons")))
 
 
-def workers_index(chroma, embedder):
-    index = Index(chroma, embedder)
-    index.waits_for_restore = False
-    return index
+def kept(redis, store):
+    return set(map(lesson_of, redis.hkeys(f"reflexq:memory:{store.namespace}:vectors:tasks")))
 
 
-def test_one_worker_rebuilds_a_lost_index_while_searches_say_so_at_once(stack, store):
-    chroma, embedder = Chroma(stack.chroma_url()), Gated()
-    where = address(store, "tasks", embedder.name)
-    first, second = (workers_index(chroma, embedder) for _ in range(2))
-    # An index that was never whole, as after an import, is waited for.
-    assert first.search(store, "tasks", "job7 item7", 1)
-
-    chroma.drop(*where)
-    embedder.gate.clear()
-    embedder.callers.clear()
-    for index in (first, second, first):
-        with pytest.raises(Restoring, match=f"{LESSONS} entries to go"):
-            index.search(store, "tasks", "job7 item7", 1)
-    second.refresh(store)
-    assert len(eventually(lambda: embedder.callers)) == 1
-
-    embedder.gate.set()
-    eventually(lambda: chroma.count(chroma.find(*where)) == LESSONS)
-    assert second.search(store, "tasks", "job7 item7", 1)
+def found(index, store, text, count=1, among=None):
+    return [lesson_of(one.id) for one in index.search(store, "tasks", text, count, among)]
 
 
-def test_a_client_waits_for_the_rebuild(stack, store):
-    chroma, embedder = Chroma(stack.chroma_url()), WordCounts()
-    index = Index(chroma, embedder)
+def test_searches_wait_for_a_lost_index_whose_refilling_embeds_nothing(chroma, large):
+    first = Index(chroma, WordCounts())
+    before = first.search(large, "tasks", "job599 item599", 5)
+    chroma.drop(*address(large, "tasks", "words"))
+    first.embedder = Counting()
+    workers = [first, Index(chroma, first.embedder)] * 2
+    with ThreadPoolExecutor(4) as pool:
+        for after in pool.map(lambda one: one.search(large, "tasks", "job599 item599", 5), workers):
+            assert [one[1] for one in after] == pytest.approx([one[1] for one in before], abs=1e-4)
+    assert set(first.embedder.texts) == {"job599 item599"}
+    assert chroma.count(chroma.find(*address(large, "tasks", "words"))) == LESSONS
+
+
+def test_the_newest_entries_are_found_before_chroma_is_given_them(stack, chroma, large):
+    index, other = Index(chroma, WordCounts()), Index(chroma, Counting())
+    index.refresh(large)
+    new = [add(large, f"Use {word}.", f"pay {word} now") for word in ("cents", "euros", "yen")]
+    waiting = index.search(large, "tasks", "pay euros now", 3)
+    assert found(other, large, "pay euros now") == [new[1]]
+    assert other.embedder.texts == ["pay euros now"]
+    assert found(index, large, "job7 item7", 1, [waiting[0].id]) == [new[1]]
+    assert lessons_in_chroma(stack, large).isdisjoint(new)
+
+    index.refresh(large)
+    written = other.search(large, "tasks", "pay euros now", 3)
+    assert dict(written) == pytest.approx(dict(waiting), abs=1e-6)
+    assert lessons_in_chroma(stack, large).issuperset(new)
+
+
+def test_a_redis_that_loses_its_last_writes_hides_no_later_lesson(stack, chroma, large):
+    index, clock = Index(chroma, WordCounts()), f"reflexq:memory:{large.namespace}:clock"
+    index.refresh(large)
+    position = large.index_log.position
+    lost = add(large, "Use cents.", "pay cents now")
+    assert found(index, large, "pay cents now") == [lost]
+    large.delete(lost)
+    stack.redis.delete(f"reflexq:memory:{large.namespace}:stale:tasks")
+    stack.redis.set(clock, position)
+
+    later = add(large, "Use euros.", "send euros today")
+    add(large, "Use yen.", "count yen tomorrow")
+    assert found(index, large, "send euros today") == [later]
+    index.refresh(large)
+    assert lessons_in_chroma(stack, large) & {lost, later} == {later}
+
+
+def test_a_task_s_vector_serves_every_worker_until_its_batch_is_deleted(stack, chroma, store):
+    add(store, "Use cents.", "pay")
+    running = LessonStore(stack.redis, store.namespace, [Condition("no", "state", "x", False)])
+    Index(chroma, WordCounts()).search(running, "tasks", "send euros", 1)
+    add(store, "Use euros.", "send euros")
+    other = Index(chroma, Counting())
+    other.search(running, "tasks", "send euros", 1)
+    assert other.embedder.texts == ["Use euros."]
+
+    store.vectors.drop_recent()
+    late = LessonStore(stack.redis, store.namespace, [Condition("no", "state", "x")])
+    other.search(late, "tasks", "send euros", 1)
+    assert not store.vectors.recent("words", ["send euros"])
+
+
+def test_a_vector_goes_with_its_text_even_if_it_was_being_made(stack, chroma, store):
+    stays, goes = add(store, "Use cents."), add(store, "Use euros.")
+    Index(chroma, WordCounts()).refresh(store)
+    store.delete(goes)
+    assert kept(stack.redis, store) == {stays}
+
+    late = add(store, "Use yen.")
+    index = Index(chroma, Counting(meanwhile=lambda: store.delete(late)))
     index.refresh(store)
-    chroma.drop(*address(store, "tasks", embedder.name))
-    assert index.search(store, "tasks", "job7 item7", 1)
+    index.refresh(store)
+    assert kept(stack.redis, store) == lessons_in_chroma(stack, store) == {stays}
+
+
+def test_another_embedder_uses_none_of_the_kept_vectors(chroma, store):
+    add(store, "Use cents.", "pay")
+    Index(chroma, WordCounts()).refresh(store)
+    other = Index(chroma, Counting("other"))
+    other.rebuild(store)
+    assert {"Use cents.", "pay"} < set(other.embedder.texts)
+
+
+def test_vectors_are_kept_within_the_capacity_and_half_of_redis(chroma, name, tmp_path):
+    socket, index = tmp_path / "redis.sock", Index(chroma, WordCounts())
+    with redis_server(tmp_path, f"unix://{socket}", port=0, unixsocket=socket) as redis:
+        store, key = LessonStore(redis, name), f"reflexq:memory:{name}:vectors:tasks"
+        store.eviction.set_capacity(3)
+        for number in range(5):
+            add(store, "Use cents.", f"job{number}")
+        redis.config_set("maxmemory", redis.info("memory")["used_memory"] * 3 // 2)
+        assert len(found(index, store, "job1", 9)) == 5
+        assert redis.hlen(key) == 0
+
+        redis.config_set("maxmemory", 0)
+        chroma.drop(*address(store, "tasks", "words"))
+        assert len(found(index, store, "job1", 9)) == 5
+        assert redis.hlen(key) == 3
+
+
+def test_workers_can_all_make_a_namespace_s_first_searches_at_once(stack, store):
+    workers = [Index(Chroma(stack.chroma_url()), WordCounts()) for _ in range(3)]
+
+    def learn_and_search(number):
+        text, failure = f"Follow rule {number}.", f"The field named owner{number} was left empty."
+        add(store, text, f"job{number}", failure=failure)
+        name, asked = (("tasks", f"job{number}"), ("failures", failure))[number % 2]
+        entries = workers[number % 3].search(store, name, asked, 12)
+        assert lesson_id(text) in {lesson_of(entry.id) for entry in entries}
+
+    with ThreadPoolExecutor(12) as pool:
+        list(pool.map(learn_and_search, range(12)))
 
 
 def test_a_collection_that_chroma_can_no_longer_read_is_made_again(fresh_home):

@@ -44,7 +44,7 @@ def test_an_example_always_holds_an_answer_of_a_batch_that_is_left(stack, change
         example = store.get(["e"]).get("e")
         assert {s.batch: s.wording or example.text for s in store.sources("e")} == answers
         assert example.text in answers.values() if answers else example is None
-        _, is_indexed = store.index_log.state("examples")
+        is_indexed = store.index_log.state("examples").size > 0
         assert is_indexed == bool(example and example.state != "retired")
     store.delete("e")
     stack.redis.srem("reflexq:namespaces", store.namespace)

@@ -16,4 +16,3 @@ def count_words(embedder, texts):
 
 
 Embedder.embed = count_words
-Embedder.warm_up = lambda embedder: None

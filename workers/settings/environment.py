@@ -79,7 +79,7 @@ class Settings(BaseSettings):
     config: Annotated[Path, AfterValidator(_absolute)] | None = None
     """A file of [endpoints, prices and daily budgets](endpoints.md) for every batch."""
     embedder: Annotated[str, AfterValidator(_absolute_if_folder)] = DEFAULT_EMBEDDER
-    """A hub name or a folder. See [how to change it](memory.md#the-embedder)."""
+    """A hub name, a folder or `ENDPOINT:MODEL`. See [how to change it](memory.md#the-embedder)."""
     plugins: Annotated[list[str], NoDecode, BeforeValidator(_plugin_names)] = []
     """[Your own components](extending.md), with commas between them."""
     allow_unsandboxed: bool = False

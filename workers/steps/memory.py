@@ -1,6 +1,5 @@
 """What the actor's step takes from the shared memory: its recall, and its answer's confidence."""
 
-import sys
 import time
 from collections.abc import Iterable
 from typing import Any
@@ -9,23 +8,25 @@ from redis import Redis
 
 from reflexq.memory.confidence import Assessor
 from reflexq.memory.evidence.holdouts import Recall
-from reflexq.memory.index.chroma import Chroma, Vector
-from reflexq.memory.index.embedder import Embedder
+from reflexq.memory.index.chroma import Chroma
 from reflexq.memory.index.sync import Index
+from reflexq.memory.index.vectors import search_vectors
 from reflexq.memory.lesson import Lesson
 from reflexq.memory.recall import recall_regardless, recall_relevant
-from reflexq.memory.sentences import embeddable
 from reflexq.memory.store.keys import Condition
 from reflexq.memory.store.lessons import LessonStore, namespaces
+from reflexq.memory.store.vectors import Vector
 from reflexq.pipelines.checks import is_unchecked
 from reflexq.pipelines.errors import Blocked, Unavailable
 from reflexq.pipelines.records import Trial
 from reflexq.pipelines.task import as_list
+from reflexq.workers.calls.embedders import embedder_for
 from reflexq.workers.ledger.admission.scouts import lead_or_wait, scout_or_wait
 from reflexq.workers.ledger.keys import Address, batch_key
 from reflexq.workers.ledger.runs.claim import Claim
 from reflexq.workers.settings.environment import Settings
 from reflexq.workers.steps.choices import has_a_spare_trial, random_for
+from reflexq.workers.steps.lookahead import Lookahead
 from reflexq.workers.steps.teaching import store_of
 
 # An example this similar is of the task's own kind, so no look-alike's answer would add to it.
@@ -37,10 +38,10 @@ _RECHECK_INDEX_SECONDS = 600
 class StepMemory:
     def __init__(self, redis: Redis, settings: Settings) -> None:
         self._redis: Any = redis
-        self._embedder = Embedder(settings.embedder, before_torch=_switch_threads_sooner)
-        url = settings.chroma_url
-        self._index = Index(Chroma(url), self._embedder) if url else None
+        embedder, url = embedder_for(settings, settings.embedder), settings.chroma_url
+        self._index = Index(Chroma(url), embedder) if url else None
         self._assessor = Assessor(self._index) if self._index else None
+        self._lookahead = Lookahead(redis, embedder)
         self._refreshed: dict[str, tuple[int, float]] = {}
 
     def recall(self, claim: Claim) -> Recall:
@@ -50,10 +51,10 @@ class StepMemory:
             return Recall()
         if not options.searches:
             return recall_regardless(store, claim.task, run, options, random_for(claim, "recall"))
-        index = self._require_index()
-        if options.shares_lessons:
-            self._embedder.warm_up()
-        return recall_relevant(store, index, claim.task, run, options)
+        found = recall_relevant(store, self._require_index(), claim.task, run, options)
+        if not run.trials:
+            self._lookahead.follow(claim.address.batch, options)
+        return found
 
     def with_texts(self, claim: Claim, noted: Iterable[Lesson]) -> tuple[Lesson, ...]:
         now = store_of(claim).get(lesson.id for lesson in noted)
@@ -65,7 +66,7 @@ class StepMemory:
 
     def scout(self, claim: Claim, found: Recall, escalates: bool) -> list[Address] | None:
         """If the task is to wait for a look-alike, the steps to publish in its place."""
-        if found.error or not claim.options.sends_scouts:
+        if not claim.options.sends_scouts:
             return None
         if claim.options.batch_api:
             return self._scout_first_wave(claim, found)
@@ -82,7 +83,7 @@ class StepMemory:
         """The trial with its confidence, and its answer as a label if it is one."""
         task, options, store = claim.task, claim.options, store_of(claim)
         has_examples = options.searches and options.examples and options.max_examples
-        if self._assessor is None or recall.error or not has_examples:
+        if self._assessor is None or not has_examples:
             return trial
         return self._assessor.assessed(store, task, options, trial, recall.neighbours, logprob)
 
@@ -104,7 +105,10 @@ class StepMemory:
         changes, now = store.index_log.position, time.monotonic()
         seen, until = self._refreshed.get(store.namespace, (0, 0))
         if changes != seen or now > until:
-            self._require_index().refresh(store)
+            index = self._require_index()
+            # An endpoint is sent only the namespaces that someone has used with it.
+            if not index.embedder.is_remote or store.index_log.embedder():
+                index.refresh(store)
             self._refreshed[store.namespace] = changes, now + _RECHECK_INDEX_SECONDS
 
     def _scout_first_wave(self, claim: Claim, found: Recall) -> list[Address] | None:
@@ -126,8 +130,8 @@ class StepMemory:
         return []
 
     def _vector(self, claim: Claim) -> Vector:
-        gist = store_of(claim).preambles.strip(claim.task.prompt)
-        return self._embedder.embed([embeddable(gist)])[0]
+        store, embedder = store_of(claim), self._require_index().embedder
+        return search_vectors(embedder, store, [store.preambles.strip(claim.task.prompt)])[0]
 
     def _require_index(self) -> Index:
         if self._index is None:
@@ -138,8 +142,3 @@ class StepMemory:
         """With no task left to go ahead, it is not worth waiting for the embedder."""
         admitted, total = self._redis.hmget(batch_key(claim.address.batch), "admitted", "total")
         return bool(admitted != total)
-
-
-def _switch_threads_sooner() -> None:
-    """torch gives up the interpreter at each operation, and would wait 5 ms to get it back."""
-    sys.setswitchinterval(0.0005)

@@ -1,6 +1,7 @@
 """Decides whether a reply contains an answer, and not just a word that is spelt like it."""
 
 import re
+from functools import lru_cache
 
 from reflexq.pipelines.checks.answers.denial import is_denied
 from reflexq.pipelines.checks.answers.explanation import first_sentence
@@ -23,8 +24,8 @@ _OPTION = re.compile(r"[*(]*[A-Z](?:\W*\Z|[):,])")
 
 
 def mentions(reply: str, reference: str) -> bool:
-    wanted = " ".join(tokens(reference))
-    if f" {wanted} " not in f" {' '.join(tokens(reply))} ":
+    wanted = _spaced(reference)
+    if f" {wanted} " not in f" {_spaced(reply)} ":
         return False
     written = plain(reference).strip("().")
     if re.fullmatch(r"[A-Zai]", written):
@@ -34,6 +35,12 @@ def mentions(reply: str, reference: str) -> bool:
     if _EVERYDAY.fullmatch(wanted):
         return _stands_out(plain(reply), wanted, in_capitals=written.isupper())
     return True
+
+
+@lru_cache(maxsize=256)
+def _spaced(text: str) -> str:
+    """Each of a set's labels is looked for in the same text."""
+    return " ".join(tokens(text))
 
 
 def denies(reply: str, reference: str) -> bool:

@@ -3,7 +3,7 @@
 import threading
 from typing import Any
 
-from reflexq.memory.index.chroma import Vector
+from reflexq.memory.store.vectors import Vector
 from reflexq.workers.ledger.keys import Address, batch_key
 from reflexq.workers.ledger.leases.lease import Lease
 from reflexq.workers.ledger.scripts import Scripts
