@@ -47,6 +47,8 @@ def run_worker(roles: Sequence[Role], slots: int | None) -> None:
     gc.set_threshold(20_000, 20, 20)
     if set(roles) != {"evaluator"}:  # Most checks call no model.
         import_module("reflexq.pipelines.models.sdk")  # Or the first calls would wait for it.
+    if "actor" in roles:
+        steps().memory.load_if_needed()
     gc.freeze()
     steps().leases.presence.keep()  # Before the first claim, whose token must name it.
     keeper = Keeper(roles)

@@ -17,7 +17,8 @@ from reflexq.batches.erasure import rewrite_redis_files
 from reflexq.memory.index.chroma import Chroma, CollectionGone
 from reflexq.memory.index.chroma_client import run
 from reflexq.memory.index.sync import address
-from reflexq.memory.store.index_log import IndexName, lesson_of
+from reflexq.memory.store.index_log import lesson_of
+from reflexq.memory.store.keys import IndexName
 from reflexq.memory.store.lessons import LessonStore
 from reflexq.workers.ledger.keys import batch_key
 

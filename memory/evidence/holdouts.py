@@ -25,7 +25,6 @@ class Recall(Record):
     """Ids of the lessons that this trial helps to measure, whether shown or held out."""
     measures_recall: bool = False
     draws: dict[Aid, Draw] = {}
-    error: str | None = None
     left_out: dict[LeftOut, int] = {}
     """How many examples of similar tasks are not shown, for each reason."""
     self_taught: bool = False
@@ -56,7 +55,6 @@ class Recall(Record):
             measured=list(self.measured),
             measures_recall=self.measures_recall,
             draws=self.draws,
-            recall_error=self.error,
             examples_left_out=self.left_out,
             self_taught=self.self_taught,
         )

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from redis import Redis
@@ -17,11 +18,12 @@ from reflexq.memory.store.keys import Condition
 from reflexq.memory.store.lessons import LessonStore, namespaces
 from reflexq.memory.store.vectors import Vector
 from reflexq.pipelines.checks import is_unchecked
-from reflexq.pipelines.errors import Blocked, Unavailable
+from reflexq.pipelines.errors import Blocked, ReflexqError, Unavailable
 from reflexq.pipelines.records import Trial
 from reflexq.pipelines.task import as_list
 from reflexq.workers.calls.embedders import embedder_for
 from reflexq.workers.ledger.admission.scouts import lead_or_wait, scout_or_wait
+from reflexq.workers.ledger.batches.ledger import Ledger
 from reflexq.workers.ledger.keys import Address, batch_key
 from reflexq.workers.ledger.runs.claim import Claim
 from reflexq.workers.settings.environment import Settings
@@ -39,10 +41,21 @@ class StepMemory:
     def __init__(self, redis: Redis, settings: Settings) -> None:
         self._redis: Any = redis
         embedder, url = embedder_for(settings, settings.embedder), settings.chroma_url
-        self._index = Index(Chroma(url), embedder) if url else None
+        self._embedder, self._chroma = embedder, Chroma(url) if url else None
+        self._index = Index(self._chroma, embedder) if self._chroma else None
         self._assessor = Assessor(self._index) if self._index else None
         self._lookahead = Lookahead(redis, embedder)
         self._refreshed: dict[str, tuple[int, float]] = {}
+
+    def load_if_needed(self) -> None:
+        """A worker that joins a running batch would otherwise hold its first steps for seconds."""
+        ledger = Ledger(self._redis)
+        with suppress(ReflexqError):  # The step that meets it will report it.
+            running = map(ledger.options, ledger.batches_where("state", "running"))
+            if self._chroma and any(options.searches for options in running):
+                if not self._embedder.is_remote:
+                    self._embedder.embed(["The first text loads the model."])
+                self._chroma.heartbeat()  # The first call loads its client.
 
     def recall(self, claim: Claim) -> Recall:
         """All that is found, of which some may yet be held out. Raises `Unavailable`."""

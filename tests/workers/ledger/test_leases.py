@@ -4,6 +4,8 @@ from types import SimpleNamespace
 import pytest
 
 from reflexq import ReflexqError, Usage
+from reflexq.memory.index.chroma import Chroma
+from reflexq.memory.index.embedder import Embedder
 from reflexq.pipelines.context import Context, Host
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.replies import Reply
@@ -13,6 +15,7 @@ from reflexq.workers.ledger.connection import connect
 from reflexq.workers.ledger.leases.lease import LeaseLost, Leases
 from reflexq.workers.ledger.repair.due import due_steps
 from reflexq.workers.ledger.runs.claim import claiming
+from reflexq.workers.steps.memory import StepMemory
 from tests.workers.ledger.support import REPLY, commit, let_time_pass, record, start, work
 
 
@@ -129,6 +132,19 @@ def test_where_redis_allows_no_subscription_a_lease_lasts_to_its_end(redis, leas
             assert repaired_after_looks(redis, 20) == []
     finally:
         redis.execute_command("ACL SETUSER default", "allchannels", "+@all")
+
+
+@pytest.mark.parametrize("memory", ["retrieved", "own"])
+def test_a_worker_gets_ready_to_recall_only_if_a_running_batch_will(
+    backend, redis, monkeypatch, memory
+):
+    loaded, ledger = [], start(redis, 1)
+    ledger.resume("b", Options(memory=memory))
+    monkeypatch.setattr(Embedder, "embed", lambda *_: loaded.append("embedder"))
+    monkeypatch.setattr(Chroma, "heartbeat", lambda _: loaded.append("Chroma"))
+    settings = backend.settings.model_copy(update={"chroma_url": "http://127.0.0.1"})
+    StepMemory(redis, settings).load_if_needed()
+    assert loaded == ["embedder", "Chroma"] * (memory == "retrieved")
 
 
 def test_recorded_replies_are_replayed_and_a_rejected_one_is_not_taken(
