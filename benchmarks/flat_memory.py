@@ -1,42 +1,48 @@
-"""Scripted model: does a worker's memory stay flat over a long run?
+"""Scripted model: do a worker's memory and a task's time stay flat over a long run?
 
     python benchmarks/flat_memory.py [--tasks 100000] [--memory own]
 
-Each task is wrong, reflected on and then right, with no latency, on one worker for each role.
-Anonymous memory is read every second. The first tenth of the tasks is the warm-up, in which threads
-start and caches fill. It exits with 1 if, after that, any worker ever holds over 10% more or less
-than it did then, or if a worker restarts, which would hide a leak.
+Each task is wrong, reflected on and then right, with no latency, on one worker for each role. It
+leaves an example and a lesson of its own. Anonymous memory is read every second. The first tenth of
+the tasks is the warm-up, in which threads start and caches fill. The second half of it is timed
+against the last twentieth. It exits with 1 if that time grows by over 20%, if after the warm-up any
+worker ever holds over 20% more or less than it did then (10% with no shared memory), or if a worker
+restarts, which would hide a leak.
 """
 
 import argparse
-import itertools
+import re
 import signal
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import psutil
 from chaos.cluster import START_SECONDS, Cluster, scratch_folder
+from embedder_alone import texts_a_second
+from peers.subprocesses import cpu_seconds
 
 from reflexq import Batch, Client, Task
 from reflexq.local_model.chat_server import ChatServer, Reply, Request, text_of
 from reflexq.workers.queues import ROLES
 
 WARM_UP = 0.1
-TOLERANCE = 0.1
+TOLERANCE = 0.2
 
 
 @contextmanager
 def endpoint() -> Iterator[ChatServer]:
     """Unlike `ScriptedEndpoint`, it keeps no request. No two replies are alike, so caches fill."""
-    serials = itertools.count()
 
     def answer(request: Request) -> Reply:
+        text = " ".join(map(text_of, request.messages))
+        row = re.findall(r"Charge (\d+) dollars", text)[-1]
         if request.model == "reflector":
-            return Reply(f"Lesson: Amounts go in cents.\nReflection: Slip {next(serials)}.", 90, 9)
+            return Reply(f"Lesson: Book {row}x takes cents.\nReflection: Slip {row}.", 90, 9)
         is_retry = "Your last answer was" in text_of(request.messages[-1])
-        return Reply(f"{'done' if is_retry else 'botched'} {next(serials)}", 90, 9)
+        return Reply(f"{'done' if is_retry else 'botched'} {row}", 90, 9)
 
     server = ChatServer(answer, model="scripted")
     server.start()
@@ -48,8 +54,7 @@ def endpoint() -> Iterator[ChatServer]:
 
 def tasks(count: int) -> Iterator[Task]:
     for row in range(count):
-        check = {"type": "regex", "pattern": "^done"}
-        yield Task(prompt=f"Charge {row} dollars to the card.", check=check)
+        yield Task(prompt=f"Charge {row} dollars to the card.", expected=f"done {row}")
 
 
 def anonymous_megabytes(worker: psutil.Process) -> float:
@@ -58,40 +63,59 @@ def anonymous_megabytes(worker: psutil.Process) -> float:
     return (memory.rss - memory.shared) / 2**20
 
 
-def watch(batch: Batch, cluster: Cluster) -> list[dict[str, float]]:
-    """Each role's megabytes, from the end of the warm-up to the end of the batch."""
+class Reading(NamedTuple):
+    done: int
+    seconds: float
+    cpu_seconds: float
+    """Of the workers and the servers."""
+    megabytes: dict[str, float]
+
+
+def watch(batch: Batch, cluster: Cluster) -> list[Reading]:
     workers = {role: psutil.Process(cluster.processes[role].pid) for role in ROLES}
-    readings: list[dict[str, float]] = []
+    readings: list[Reading] = []
     done, moved = 0, time.monotonic()
     while True:
         time.sleep(1)
         if crashes := cluster.crashes():
             sys.exit(f"FAILED. {crashes[0]}")
-        status = batch.status()
-        reading = {role: anonymous_megabytes(worker) for role, worker in workers.items()}
-        if status.done >= WARM_UP * status.total:
-            readings.append(reading)
+        status, now = batch.status(), time.monotonic()
+        sizes = {role: anonymous_megabytes(worker) for role, worker in workers.items()}
+        readings.append(Reading(status.done, now, cpu_seconds() - time.process_time(), sizes))
         if 10 * status.done // status.total > 10 * done // status.total:
-            sizes = ", ".join(f"{role} {size:.1f} MB" for role, size in reading.items())
-            print(f"{status.done} tasks: {sizes}", file=sys.stderr)
+            listed = ", ".join(f"{role} {size:.1f} MB" for role, size in sizes.items())
+            print(f"{status.done} tasks: {listed}", file=sys.stderr)
         if status.settled:
             return readings
         if status.done > done:
-            done, moved = status.done, time.monotonic()
-        elif time.monotonic() - moved > START_SECONDS:
+            done, moved = status.done, now
+        elif now - moved > START_SECONDS:
             sys.exit(f"FAILED. The batch is stuck at {done} tasks.")
 
 
-def unsteady_roles(readings: list[dict[str, float]]) -> Iterator[str]:
+def unsteady_roles(readings: list[Reading], tolerance: float) -> Iterator[str]:
+    warm = [one.megabytes for one in readings if one.done >= WARM_UP * readings[-1].done]
     for role in ROLES:
-        sizes = [reading[role] for reading in readings]
+        sizes = [reading[role] for reading in warm]
         change = max((size / sizes[0] - 1 for size in sizes), key=abs)
         print(
             f"{role}: {sizes[0]:.1f} MB after the warm-up, {sizes[-1]:.1f} MB at the end, "
             f"{change:+.1%} at the furthest"
         )
-        if abs(change) > TOLERANCE:
-            yield role
+        if abs(change) > tolerance:
+            yield f"the {role}'s memory"
+
+
+def seconds_a_task(readings: list[Reading], until: float) -> float:
+    """Over the twentieth of the batch that ends at this share of it."""
+    total = readings[-1].done
+    last = next(one for one in readings if one.done >= until * total)
+    earlier = [one for one in readings if one.done <= (until - WARM_UP / 2) * total]
+    first = earlier[-1] if earlier else readings[0]
+    done = max(1, last.done - first.done)
+    seconds, cpu = (last.seconds - first.seconds) / done, last.cpu_seconds - first.cpu_seconds
+    print(f"A task at {last.done}: {1000 * seconds:.1f} ms, and {1000 * cpu / done:.1f} ms of CPU")
+    return seconds
 
 
 def measure(cluster: Cluster, url: str, given: argparse.Namespace) -> None:
@@ -109,8 +133,15 @@ def measure(cluster: Cluster, url: str, given: argparse.Namespace) -> None:
     print(f"{status.done} tasks and {status.usage.calls} calls in {seconds:.0f} s.")
     if status.passed_by_trial[1] != given.tasks:
         sys.exit(f"FAILED. Only {status.passed_by_trial[1]} tasks passed their second trial.")
-    if unsteady := list(unsteady_roles(readings)):
-        sys.exit(f"FAILED. Memory moved by more than {TOLERANCE:.0%}: {', '.join(unsteady)}.")
+    is_shared = given.memory == "retrieved"
+    unsteady = list(unsteady_roles(readings, TOLERANCE if is_shared else TOLERANCE / 2))
+    if (1 + TOLERANCE) * seconds_a_task(readings, WARM_UP) < seconds_a_task(readings, 1):
+        unsteady.append("a task's time")
+    if is_shared:
+        rate = texts_a_second([task.prompt for task in tasks(min(given.tasks, 500))])
+        print(f"The embedder alone: {rate:.1f} of these tasks' prompts a second.")
+    if unsteady:
+        sys.exit(f"FAILED. These moved too far: {', '.join(unsteady)}.")
 
 
 def main() -> None:
@@ -119,7 +150,7 @@ def main() -> None:
     )
     parser.add_argument("--tasks", type=int, default=100_000)
     parser.add_argument("--concurrency", type=int, default=32)
-    parser.add_argument("--memory", choices=["own", "retrieved"], default="own")
+    parser.add_argument("--memory", choices=["own", "retrieved"], default="retrieved")
     given = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with scratch_folder() as folder, endpoint() as server, Cluster(folder) as cluster:

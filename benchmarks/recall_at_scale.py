@@ -3,9 +3,9 @@
     python benchmarks/recall_at_scale.py --data FOLDER [--lessons 100000 --lessons 1000000]
 
 Embedding a million texts would take hours. So 1,200 public questions are embedded, and each lesson
-gets a random mix of one's vector with two of its 30 nearest and a little noise. The lessons are in
-the real ledger and Chroma. The timed call is `Memory.recall`, on other questions of the same sets,
-each embedded as it is asked. Exact search is the 48 nearest by a scan of every vector.
+and example gets a random mix of one's vector with two of its 30 nearest and a little noise. They
+are in the real ledger and Chroma. The timed call is `Memory.recall`, on other questions of the same
+sets, each embedded as it is asked. Exact search is the 48 nearest by a scan of every vector.
 """
 
 import argparse
@@ -32,7 +32,7 @@ from reflexq.memory.store.lessons import LessonStore
 from reflexq.stack.child import is_listening
 from reflexq.workers.settings.environment import load_settings
 
-SEEDS, QUESTIONS, NEAREST, PAGE = 1200, 200, 48, 5000
+NEAREST, PAGE = 48, 500
 
 
 def questions(data: Path) -> list[str]:
@@ -58,35 +58,48 @@ def mixed(seeds: Any) -> Iterator[Any]:
 
 
 class Namespace:
-    def __init__(self, cluster: Cluster, seeds: Any) -> None:
-        self.store, self.chroma = (
-            LessonStore(cluster.redis, "large"),
-            Chroma(cluster.chroma_url, 600),
-        )
+    """Half lessons and half examples."""
+
+    def __init__(self, cluster: Cluster, texts: list[str], seeds: Any) -> None:
+        self.store = LessonStore(cluster.redis, "large")
+        self.chroma = Chroma(cluster.chroma_url, 600)
         self.store.eviction.set_capacity(10**9)
-        self.collection = self.chroma.open(*address(self.store, "tasks", load_settings().embedder))
+        self.collections = {
+            name: self.chroma.open(*address(self.store, name, load_settings().embedder))
+            for name in ("tasks", "examples")
+        }
         self.pages: list[Any] = []
-        self._vectors = mixed(seeds)
+        self._texts, self._vectors = texts, mixed(seeds)
 
     def grow_to(self, size: int) -> None:
-        while (start := len(self.pages) * PAGE) < size:
-            entries = list(map(self._add, range(start, start + PAGE)))
+        while (start := len(self.pages) * PAGE) < size // 2:
             self.pages.append(next(self._vectors))
-            self.chroma.add(self.collection, entries, self.pages[-1].tolist())
-        self.store.index_log.advance(self.collection.id, self.store.index_log.position)
+            for name, add in (("tasks", self._add_lesson), ("examples", self._add_example)):
+                entries = list(map(add, range(start, start + PAGE)))
+                self.chroma.add(self.collections[name], entries, self.pages[-1])
+        for collection in self.collections.values():
+            self.store.index_log.advance(collection.id, self.store.index_log.position)
 
     def share_of_exact(self, vectors: Any) -> float:
         cosines, hits = np.hstack([vectors @ page.T for page in self.pages]), 0
         for vector, row in zip(vectors, cosines, strict=True):
-            found = self.chroma.nearest(self.collection, vector.tolist(), NEAREST)
+            found = self.chroma.nearest(self.collections["tasks"], vector.tolist(), NEAREST)
             exact = set(np.argpartition(-row, NEAREST)[:NEAREST])
             hits += len(exact & {int(entry.id.partition(":")[0]) for entry in found})
         return hits / NEAREST / len(vectors)
 
-    def _add(self, number: int) -> str:
+    def _add_lesson(self, number: int) -> str:
         text = f"In case {number}, convert every amount to one unit before you add them up."
-        self.store.add(Lesson(id=str(number), text=text), Source(task=f"Task {number}"))
-        return f"{number}:{digest(f'Task {number}')}"
+        return self._added(Lesson(id=str(number), text=text), f"Task {number}")
+
+    def _add_example(self, number: int) -> str:
+        task = f"{self._texts[number % len(self._texts)]} This is case {number}."
+        example = Lesson(id=f"e{number}", kind="example", text=str(number), question=task)
+        return self._added(example, task)
+
+    def _added(self, lesson: Lesson, task: str) -> str:
+        self.store.add(lesson, Source(task=task))
+        return f"{lesson.id}:{digest(task)}"
 
 
 def timed(call: Callable[[str], Any], texts: list[str]) -> tuple[list[Any], str]:
@@ -101,14 +114,15 @@ def timed(call: Callable[[str], Any], texts: list[str]) -> tuple[list[Any], str]
 
 def measure(cluster: Cluster, given: argparse.Namespace) -> None:
     embedder, texts = Embedder(load_settings().embedder), questions(given.data)
-    namespace = Namespace(cluster, unit(embedder.embed(list(map(embeddable, texts[:SEEDS])))))
-    print("| lessons | median; 95th percentile | embedding alone | share of exact | recalled any |")
+    seeds, texts = texts[: given.seeds], texts[given.seeds :]
+    namespace = Namespace(cluster, seeds, unit(embedder.embed(list(map(embeddable, seeds)))))
+    print("| size | median; 95th percentile | embedding alone | share of exact | recalled any |")
     with Client(redis_url=cluster.redis_url) as client:
         memory = client.memory("large")
         for turn, size in enumerate(sorted(given.lessons or [100_000])):
             namespace.grow_to(size)
             memory.recall("The first call loads the embedder and the index.")
-            asked = texts[SEEDS + turn * QUESTIONS :][:QUESTIONS]
+            asked = texts[turn * given.questions :][: given.questions]
             recalls, whole = timed(memory.recall, asked)
             vectors, alone = timed(lambda text: embedder.embed([embeddable(text)])[0], asked)
             share, hits = (
@@ -121,7 +135,11 @@ def measure(cluster: Cluster, given: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = parser_with_data(__doc__)
-    parser.add_argument("--lessons", type=int, action="append", help="one size or two")
+    parser.add_argument(
+        "--lessons", type=int, action="append", help="with the examples. One size or two"
+    )
+    parser.add_argument("--seeds", type=int, default=1200, help="questions to mix, at least 31")
+    parser.add_argument("--questions", type=int, default=200, help="recalls to time")
     given = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with scratch_folder() as folder, Cluster(folder) as cluster:

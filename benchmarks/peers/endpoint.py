@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from collections.abc import Mapping
 
 from peers import workload
 from reflexq.local_model.chat_server import text_of
@@ -13,9 +14,13 @@ _DSPY_FIELD = "[[ ## "
 
 
 class Meter:
-    """A script for `ScriptedEndpoint`. It answers rightly only if shown the task's reflection."""
+    """A script for `ScriptedEndpoint`. It answers rightly only if shown the task's reflection.
 
-    def __init__(self) -> None:
+    A message that is among the `labels` is answered rightly at once.
+    """
+
+    def __init__(self, labels: Mapping[str, str] = {}) -> None:
+        self._labels = labels
         self._lock = threading.Lock()
         self._in_flight = 0
         self.reset(latency=0)
@@ -32,13 +37,13 @@ class Meter:
             self.peak = max(self.peak, self._in_flight)
         if self._latency:
             time.sleep(self._latency)
-        is_actor = request.model == workload.ACTOR
+        is_actor, label = request.model == workload.ACTOR, self._labels.get(text.strip())
         with self._lock:
             self._in_flight -= 1
             self.calls += 1
             self.shown_lessons += is_actor and _shows_anothers_lesson(text)
             self.busy_seconds += time.monotonic() - arrived
-        return _answer(text) if is_actor else _reflection(text)
+        return label or (_answer(text) if is_actor else _reflection(text))
 
 
 def _shows_anothers_lesson(text: str) -> bool:

@@ -24,6 +24,8 @@ class Row(NamedTuple):
     slots: int | None = None
     """None where each contender runs at whichever concurrency suits it best."""
     latency: float = 0
+    is_banking: bool = False
+    """Its tasks are Banking77's messages, and each passes at once."""
 
 
 CONTENDERS = {
@@ -34,6 +36,7 @@ CONTENDERS = {
     ),
     # By default, a pass after a failure buys one more lesson.
     "contrast": Contender("reflexq, four calls a task", "ours:contender", calls=4, recalls=True),
+    "default": Contender("reflexq", "ours:contender", {"strategy": "auto"}, recalls=True),
     "langgraph": Contender("LangGraph, SQLite checkpoints", "langgraph_sqlite:contender"),
     "langgraph-chroma": Contender(
         "LangGraph, checkpoints and Chroma", "langgraph_chroma:contender", recalls=True
@@ -56,6 +59,7 @@ CONTENDERS = {
 
 _PEERS = ("langgraph", "dspy", "inspect", "celery", "asyncio")
 _SHARING = ("shared", "langgraph-chroma")
+_DEFAULT = ("default", "langgraph-chroma")
 _WORKERS = ("workers-1", "workers-2", "workers-4")
 
 ROWS = {
@@ -68,5 +72,17 @@ ROWS = {
     ),
     "slots-own": Row("1 s a call, own memory", ("reflexq", *_PEERS), "langgraph", 1536, 256, 1),
     "slots-shared": Row("1 s a call, shared memory", _SHARING, "langgraph-chroma", 448, 64, 1),
+    **{
+        f"banking-{slots}": Row(
+            f"1 s a call, Banking77, {slots} slots",
+            _DEFAULT,
+            "langgraph-chroma",
+            3000,
+            slots,
+            1,
+            True,
+        )
+        for slots in (64, 256)
+    },
     "workers": Row("1 s a call, 32 slots a worker", _WORKERS, "workers-1", 160, 32, 1),
 }

@@ -29,7 +29,8 @@ _LOOPBACK = "127.0.0.1"
 def tasks_of(cases: Iterable[Case]) -> Iterator[Task]:
     for case in cases:
         check = {"type": "match", "answer": case.expected, "feedback": case.feedback}
-        yield Task(prompt=case.prompt, check=check)
+        given = {"check": check} if case.feedback else {"expected": case.expected}
+        yield Task(prompt=case.prompt, system=case.system, **given)
 
 
 def run_batch(
@@ -37,7 +38,7 @@ def run_batch(
 ) -> int:
     """Unless one is named, the batch gets a new namespace, and so starts with no lessons."""
     options |= {"model": workload.ACTOR, "reflector_model": workload.REFLECTOR, "base_url": url}
-    options["strategy"] = "reflexion"  # Every contender must make the same calls.
+    options.setdefault("strategy", "reflexion")  # Every contender must make the same calls.
     options.setdefault("namespace", f"run-{secrets.token_hex(4)}")
     batch = client.submit(tasks_of(cases), concurrency=concurrency, **options)
     return sum(result.status == "passed" for result in batch.as_completed())

@@ -14,8 +14,8 @@ from typing import NamedTuple
 import psutil
 from chaos.cluster import Stuck, scratch_folder
 
-from peers import workload
 from peers.lineup import Contender
+from peers.workload import Case
 from reflexq.stack.redis_binary import fetch_redis
 from reflexq.workers.settings.environment import load_settings
 
@@ -48,13 +48,13 @@ def isolate_environment() -> None:
 
 
 @contextmanager
-def started(contender: Contender, url: str) -> Iterator[Callable[[range, int], Timing]]:
-    """Gives a function that runs the cases with these numbers, at a concurrency."""
+def started(contender: Contender, url: str) -> Iterator[Callable[[list[Case], int], Timing]]:
+    """Gives a function that runs cases at a concurrency."""
     spawning = multiprocessing.get_context("spawn")
     ours, theirs = spawning.Pipe()
 
-    def run(numbers: range, concurrency: int) -> Timing:
-        ours.send((numbers, concurrency))
+    def run(cases: list[Case], concurrency: int) -> Timing:
+        ours.send((cases, concurrency))
         with suppress(EOFError, ConnectionError):
             if ours.poll(_BATCH_SECONDS):
                 return Timing(*ours.recv())
@@ -80,8 +80,7 @@ def _serve(contender: Contender, url: str, folder: Path, orders: Connection) -> 
     enter = getattr(import_module(f"peers.{module}"), function)
     with enter(url, folder, **contender.arguments) as run, suppress(EOFError):
         while True:
-            numbers, concurrency = orders.recv()
-            cases = [workload.case(number) for number in numbers]
+            cases, concurrency = orders.recv()
             spent, began = cpu_seconds(), time.monotonic()
             passed = run(cases, concurrency)
             orders.send((passed, time.monotonic() - began, cpu_seconds() - spent))

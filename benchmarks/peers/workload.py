@@ -3,11 +3,14 @@
 No two tasks, failures or lessons have the same text, so no cache can stand in for the embedder.
 """
 
+import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
+import banking77
 from task_kinds import KINDS, Kind
 
 ACTOR, REFLECTOR = "actor", "reflector"
@@ -30,6 +33,7 @@ class Case(NamedTuple):
     expected: str
     feedback: str
     """What the check says of a wrong answer."""
+    system: str | None = None
 
 
 Runner = Callable[[Sequence[Case], int], int]
@@ -46,6 +50,27 @@ def case(number: int) -> Case:
     )
     feedback = f"The {kind.name} call was refused by {service}: {first} came after {second}."
     return Case(number, prompt, right_answer(number), feedback)
+
+
+def cases() -> Iterator[Case]:
+    return map(case, itertools.count(100_000))
+
+
+def banking_cases(data: Path) -> list[Case]:
+    """Banking77's training messages, which the scripted model labels rightly at once."""
+    loaded = banking77.load(data, "dev", 10**6)
+    labels = {row["text"].strip(): row["category"] for row in loaded.taught + loaded.scored}
+    return [
+        Case(number, text, label, "", loaded.system)
+        for number, (text, label) in enumerate(labels.items())
+    ]
+
+
+def embedded(case: Case) -> list[str]:
+    """The texts whose vectors reflexq needs for it."""
+    if not case.feedback:
+        return [case.prompt]
+    return [case.prompt, re.sub(r"\s*\d+", "", case.prompt), case.feedback, lesson(case.number)]
 
 
 def number_in(text: str) -> int:
