@@ -10,7 +10,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import NamedTuple
 
 from reflexq.memory.index.chroma import (
     Chroma,
@@ -21,7 +20,6 @@ from reflexq.memory.index.chroma import (
     Value,
 )
 from reflexq.memory.index.embedder import Embedder
-from reflexq.memory.index.tail import Tail, worth_a_write
 from reflexq.memory.index.vectors import embed_once, search_vectors, vectors_of
 from reflexq.memory.lesson import digest
 from reflexq.memory.store.index_log import INDEX_NAMES, Backlog, IndexState
@@ -33,22 +31,11 @@ from reflexq.pipelines.errors import Blocked, Unavailable
 _Key = tuple[str, IndexName]
 
 
-class _View(NamedTuple):
-    """An index as this process knows it."""
-
-    collection: Collection
-    given: int
-    """How far into the log the collection is."""
-    seen: int
-    """How far the tail goes on from there."""
-    tail: Tail
-
-
 class Index:
     def __init__(self, chroma: Chroma, embedder: Embedder) -> None:
         self.embedder = embedder
         self._chroma = chroma
-        self._views: dict[_Key, _View] = {}
+        self._collections: dict[_Key, Collection] = {}
         self._locks: defaultdict[_Key, threading.Lock] = defaultdict(threading.Lock)
 
     def search(
@@ -66,30 +53,26 @@ class Index:
         """
         known = {} if vectors is None else vectors
 
-        def query(view: _View) -> list[Neighbour]:
+        def query(collection: Collection) -> list[Neighbour]:
             if text not in known:
                 [known[text]] = search_vectors(self.embedder, store, [text])
-            # Chroma refuses an id that it does not have.
-            theirs = among and [entry for entry in among if entry not in view.tail.vectors]
-            nearest = partial(self._chroma.nearest, view.collection, known[text], count, theirs)
-            return view.tail.merged([] if theirs == [] else nearest(), known[text], count, among)
+            return self._chroma.nearest(collection, known[text], count, among)
 
-        return self._asking(store, name, self._caught_up, query) or []
+        return self._asking(store, name, query) or []
 
     def search_around(
         self, store: LessonStore, name: IndexName, entries: Sequence[str], count: int
     ) -> dict[str, list[Neighbour]]:
         """The entries most like each of these, in one request."""
 
-        def query(view: _View) -> dict[str, list[Neighbour]]:
-            return self._chroma.nearest_to_entries(view.collection, entries, count)
-
-        return (self._asking(store, name, self._written, query) if entries else None) or {}
+        query = partial(self._chroma.nearest_to_entries, ids=entries, count=count)
+        return (self._asking(store, name, query) if entries else None) or {}
 
     def refresh(self, store: LessonStore) -> None:
         """Give Chroma every change, without trusting that its collections are what they were."""
         for name in INDEX_NAMES:
-            self._asking(store, name, self._written, lambda view: None)
+            self._collections.pop((store.namespace, name), None)
+            self._asking(store, name, lambda collection: None)
             store.index_log.trim_removals(name)
 
     def purge(self, store: LessonStore) -> None:
@@ -112,48 +95,33 @@ class Index:
         self.refresh(store)
 
     def _asking(
-        self,
-        store: LessonStore,
-        name: IndexName,
-        view_of: Callable[[LessonStore, IndexName], _View | None],
-        query: Callable[[_View], Value],
+        self, store: LessonStore, name: IndexName, query: Callable[[Collection], Value]
     ) -> Value | None:
         """None if the index is empty. A collection that turns out to be lost is made again."""
 
         def ask() -> Value | None:
             with self._forgetting_on_failure(store, name):
-                return query(view) if (view := view_of(store, name)) else None
+                return query(collection) if (collection := self._caught_up(store, name)) else None
 
         with suppress(CollectionGone):
             return ask()
         return ask()
 
-    def _caught_up(self, store: LessonStore, name: IndexName) -> _View | None:
+    def _caught_up(self, store: LessonStore, name: IndexName) -> Collection | None:
+        """Threads that wait for the lock share the next write, which takes all that is new."""
         key = (store.namespace, name)
-        known = self._views.get(key)
-        if not (state := self._state(store, name, known)).size:
-            return None
-        if known and (known.given, known.seen) == (state.given, max(state.given, state.latest)):
-            return known
-        with self._locks[key]:
-            view = self._views.get(key)
-            # While this thread waited for the lock, another may have seen all that it needs.
-            if view and view is not known and view.seen >= state.latest:
-                return view
-            collection = view.collection if view else self._open(store, name)
-            return self._follow_log(
-                store, name, collection, state.latest, worth_a_write(state.size)
-            )
+        collection = self._collections.get(key)
+        state = self._state(store, name, collection)
+        if state.latest > state.given:
+            with self._locks[key]:
+                collection = self._collections.get(key) or self._open(store, name)
+                while self._state(store, name, collection).given < state.latest:
+                    if self._write_a_page(store, name, collection).is_last:
+                        break
+        return collection if state.size else None
 
-    def _written(self, store: LessonStore, name: IndexName) -> _View | None:
-        """With no tail, and a collection that has been checked."""
-        if not (latest := self._state(store, name, None).latest):
-            return None
-        with self._locks[store.namespace, name]:
-            return self._follow_log(store, name, self._open(store, name), latest, 0)
-
-    def _state(self, store: LessonStore, name: IndexName, view: _View | None) -> IndexState:
-        state = store.index_log.state(name, view.collection.id if view else "")
+    def _state(self, store: LessonStore, name: IndexName, known: Collection | None) -> IndexState:
+        state = store.index_log.state(name, known.id if known else "")
         if state.embedder not in (None, self.embedder.name):
             raise Blocked(
                 f'The namespace "{store.namespace}" was indexed with the embedder '
@@ -162,27 +130,14 @@ class Index:
             )
         return state
 
-    def _follow_log(
-        self, store: LessonStore, name: IndexName, collection: Collection, until: int, enough: int
-    ) -> _View:
-        """Fewer than `enough` new entries are left in the tail, unless something was removed."""
-        key, log = (store.namespace, name), store.index_log
-        view = self._views.get(key)
-        tail = view.tail.vectors if view and view.collection == collection else {}
-        while True:
-            page = log.backlog(name, collection.id, tail)
-            tail = {entry: tail[entry] for entry in page.known} | page.kept
-            tail |= self._embedded(store, name, page)
-            given = page.given
-            if page.removed or len(tail) >= enough:
-                self._chroma.delete(collection, page.removed)
-                self._chroma.add(collection, list(tail), list(tail.values()))
-                # A writer that is late sets the position back, so what it undid is done again.
-                log.advance(collection.id, given := page.position)
-                tail = {}
-            if page.is_last or page.position >= until:
-                view = self._views[key] = _View(collection, given, page.position, Tail(tail))
-                return view
+    def _write_a_page(self, store: LessonStore, name: IndexName, collection: Collection) -> Backlog:
+        page = store.index_log.backlog(name, collection.id)
+        vectors = page.kept | self._embedded(store, name, page)
+        self._chroma.delete(collection, page.removed)
+        self._chroma.add(collection, list(vectors), list(vectors.values()))
+        # A writer that is late sets the position back, so what it undid is done again.
+        store.index_log.advance(collection.id, page.position)
+        return page
 
     def _embedded(self, store: LessonStore, name: IndexName, page: Backlog) -> dict[str, Vector]:
         if not page.bare:
@@ -196,6 +151,7 @@ class Index:
         # It holds less than it was given if Chroma was restored from an older copy, say.
         if store.index_log.count_given(name, collection.id) > self._chroma.count(collection):
             store.index_log.advance(collection.id, 0)
+        self._collections[store.namespace, name] = collection
         return collection
 
     @contextmanager
@@ -204,7 +160,7 @@ class Index:
         try:
             yield
         except Unavailable as error:
-            self._views.pop((store.namespace, name), None)
+            self._collections.pop((store.namespace, name), None)
             if isinstance(error, Damaged):
                 self._chroma.drop(*address(store, name, self.embedder.name))
                 raise CollectionGone(str(error)) from error

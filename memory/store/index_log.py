@@ -5,7 +5,7 @@ log in Redis and a collection in Chroma. An entry of either is `LESSON:SOURCE`.
 """
 
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, get_args
 
 from reflexq.memory.lesson import Source, twin_id
@@ -14,11 +14,9 @@ from reflexq.memory.store.vectors import Vector, kept_vector
 
 INDEX_NAMES: tuple[IndexName, ...] = get_args(IndexName)
 
-MOST_TO_EMBED = 256
-"""A page of the log ends once it has this many entries with no kept vector."""
-
 _REMOVALS_KEPT = 20_000
-_PAGE = 512
+# A page of the log ends early once it has this many entries with no kept vector.
+_PAGE, _MOST_TO_EMBED = 512, 256
 
 
 def lesson_of(entry: str) -> str:
@@ -37,16 +35,12 @@ class IndexState(NamedTuple):
 class Backlog(NamedTuple):
     """A page of the log."""
 
-    given: int
-    """How far into the log the collection is."""
     position: int
-    """How far the page goes on from there."""
+    """Where in the log it ends."""
     is_last: bool
     removed: list[str]
-    known: list[str]
-    """The added entries whose vectors the caller has."""
     kept: dict[str, Vector]
-    """Those whose vectors were kept."""
+    """The added entries whose vectors were kept."""
     bare: dict[str, tuple[str, Source]]
     """The rest, each with its lesson's text and its source."""
 
@@ -96,15 +90,13 @@ class IndexLog:
     def trim_removals(self, name: IndexName) -> None:
         self._redis.zremrangebyrank(self._key("stale", name), 0, -_REMOVALS_KEPT - 1)
 
-    def backlog(self, name: IndexName, collection: str, has: Iterable[str] = ()) -> Backlog:
-        page = self._run("index_log_backlog", name, collection, _PAGE, MOST_TO_EMBED, *has)
-        given, position, latest, removed, known, kept, bare = page
+    def backlog(self, name: IndexName, collection: str) -> Backlog:
+        page = self._run("index_log_backlog", name, collection, _PAGE, _MOST_TO_EMBED)
+        position, latest, removed, kept, bare = page
         return Backlog(
-            given,
             position,
             position >= latest,
             removed,
-            known,
             {entry: kept_vector(stored) for entry, stored in kept},
             {entry: (text, Source.model_validate_json(source)) for entry, text, source in bare},
         )

@@ -65,20 +65,13 @@ def test_searches_wait_for_a_lost_index_whose_refilling_embeds_nothing(chroma, l
     assert chroma.count(chroma.find(*address(large, "tasks", "words"))) == LESSONS
 
 
-def test_the_newest_entries_are_found_before_chroma_is_given_them(stack, chroma, large):
+def test_one_worker_indexes_the_newest_entries_for_all(stack, chroma, store):
     index, other = Index(chroma, WordCounts()), Index(chroma, Counting())
-    index.refresh(large)
-    new = [add(large, f"Use {word}.", f"pay {word} now") for word in ("cents", "euros", "yen")]
-    waiting = index.search(large, "tasks", "pay euros now", 3)
-    assert found(other, large, "pay euros now") == [new[1]]
+    new = [add(store, f"Use {word}.", f"pay {word} now") for word in ("cents", "euros", "yen")]
+    assert found(index, store, "pay euros now") == [new[1]]
+    assert lessons_in_chroma(stack, store) == set(new)
+    assert found(other, store, "pay euros now") == [new[1]]
     assert other.embedder.texts == ["pay euros now"]
-    assert found(index, large, "job7 item7", 1, [waiting[0].id]) == [new[1]]
-    assert lessons_in_chroma(stack, large).isdisjoint(new)
-
-    index.refresh(large)
-    written = other.search(large, "tasks", "pay euros now", 3)
-    assert dict(written) == pytest.approx(dict(waiting), abs=1e-6)
-    assert lessons_in_chroma(stack, large).issuperset(new)
 
 
 def test_a_redis_that_loses_its_last_writes_hides_no_later_lesson(stack, chroma, large):
@@ -90,12 +83,14 @@ def test_a_redis_that_loses_its_last_writes_hides_no_later_lesson(stack, chroma,
     large.delete(lost)
     stack.redis.delete(f"reflexq:memory:{large.namespace}:stale:tasks")
     stack.redis.set(clock, position)
+    large.index_log.advance(chroma.find(*address(large, "tasks", "words")).id, position)
 
     later = add(large, "Use euros.", "send euros today")
     add(large, "Use yen.", "count yen tomorrow")
     assert found(index, large, "send euros today") == [later]
-    index.refresh(large)
-    assert lessons_in_chroma(stack, large) & {lost, later} == {later}
+    [stray] = index.search(large, "tasks", "pay cents now", 1)
+    assert lesson_of(stray.id) == lost
+    assert large.index_log.confirm("tasks", [stray.id], "pay") == {}
 
 
 def test_a_task_s_vector_serves_every_worker_until_its_batch_is_deleted(stack, chroma, store):
