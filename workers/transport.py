@@ -38,6 +38,9 @@ class _ControlSubscription(PubSub):
 
 
 class _Channel(kombu_redis.Channel):
+    # The ledger repairs. On a lost connection kombu would dump the messages in hand to a new file.
+    do_restore = False
+
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)  # type: ignore[no-untyped-call]
         self._publisher = Redis(connection_pool=self.pool)

@@ -181,6 +181,14 @@ def test_a_message_that_a_full_redis_refuses_is_left_to_repair(redis, url, caplo
     assert "repair will send it again" in caplog.text
 
 
+def test_the_messages_in_hand_are_left_to_repair_when_a_connection_closes(redis, url):
+    with celery_at(url) as app:
+        publish(app, [Address("batch", 7, Step("actor", 2))])
+        with app.connection_for_read() as connection:
+            assert connection.default_channel.basic_get("reflexq.actor")
+    assert not redis.exists("reflexq.actor")
+
+
 def test_however_long_redis_is_away_it_is_tried_every_two_seconds(url, monkeypatch):
     monkeypatch.setattr("kombu.utils.functional.sleep", lambda seconds: None)
     waits, connection = [], celery_at(url).connection_for_read()
