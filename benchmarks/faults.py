@@ -29,7 +29,7 @@ from dataclasses import fields
 from pathlib import Path
 from random import Random
 
-from chaos.audit import audit, figures
+from chaos.audit import audit, figures, missed_deadlines
 from chaos.campaign import deal, finish, inflict, kinds_in
 from chaos.cluster import Stuck, scratch_folder
 from chaos.facts import Facts, gather
@@ -102,12 +102,12 @@ def play_round(progress: Progress, folder: Path, kill_deadline: float) -> Facts:
         return gather(scene, user, faults, progress.memory)
 
 
-def run(rounds: Rounds, given: argparse.Namespace) -> None:
+def run(rounds: Rounds, kill_deadline: float) -> None:
     progress = rounds.progress
     while progress.rounds < progress.plan.rounds:
         started = time.monotonic()
-        facts = play_round(progress, rounds.begin(), given.kill_deadline)
-        if broken := audit(facts, given.kill_deadline, given.deadline):
+        facts = play_round(progress, rounds.begin(), kill_deadline)
+        if broken := audit(facts):
             raise Stuck("\n".join(broken))
         progress.figures.update(figures(facts))
         progress.faults += facts.faults
@@ -124,7 +124,6 @@ def report(progress: Progress) -> None:
     for kind in sorted({fault.kind for fault in faults}):
         seconds = [fault.flowed for fault in faults if fault.kind == kind]
         print(f"  {kind:<18}{len(seconds):>6}{max(seconds):>7.1f} s")
-    print(f"Every check passed, in {progress.seconds:.0f} s.")
 
 
 def main() -> None:
@@ -138,10 +137,13 @@ def main() -> None:
     plan = Plan(**{field.name: getattr(given, field.name) for field in fields(Plan)})
     with nullcontext(given.folder.resolve()) if given.folder else scratch_folder() as folder:
         try:
-            run(rounds := Rounds(folder, plan), given)
+            run(rounds := Rounds(folder, plan), given.kill_deadline)
         except Stuck as error:
             sys.exit(f"FAILED. {error}\nTo repeat the round and go on, give --folder {folder}")
-    report(rounds.progress)
+    report(progress := rounds.progress)
+    if missed := list(missed_deadlines(progress.faults, given.kill_deadline, given.deadline)):
+        sys.exit("\n".join(f"FAILED. {line}" for line in missed))
+    print(f"Every check passed, in {progress.seconds:.0f} s.")
 
 
 if __name__ == "__main__":

@@ -16,10 +16,20 @@ _TRANSIT_SECONDS = 3
 _MOST_UNSEEN = 0.05
 
 
-def audit(facts: Facts, kill_deadline: float, deadline: float) -> list[str]:
+def audit(facts: Facts) -> list[str]:
     checks = (_tasks, _replies, _recall, _memory, _corrections, _deletions)
-    broken = [line for check in checks for line in check(facts)]
-    return [*broken, *_recoveries(facts.faults, kill_deadline, deadline), *facts.crashes]
+    return [*(line for check in checks for line in check(facts)), *facts.crashes]
+
+
+def missed_deadlines(faults: list[Fault], kill_deadline: float, deadline: float) -> Iterator[str]:
+    """Judged at the campaign's end, since a slow round leaves sound data for the next."""
+    kills = [round(fault.flowed, 1) for fault in faults if fault.kind == "kill-worker"]
+    yield from _none(
+        f"Killed workers after which work took over {kill_deadline:g} s to flow",
+        [seconds for seconds in kills if seconds > kill_deadline],
+    )
+    slow = [fault.kind for fault in faults if fault.recovery > deadline]
+    yield from _none(f"Faults after which recovery took over {deadline:g} s", slow)
 
 
 def figures(facts: Facts) -> dict[str, int]:
@@ -136,16 +146,6 @@ def _deletions(facts: Facts) -> Iterator[str]:
     ]
     yield from _none("Prompts that quote deleted text", late)
     yield from _none("Files that hold deleted text", facts.files_with_secrets)
-
-
-def _recoveries(faults: list[Fault], kill_deadline: float, deadline: float) -> Iterator[str]:
-    kills = [round(fault.flowed, 1) for fault in faults if fault.kind == "kill-worker"]
-    yield from _none(
-        f"Killed workers after which work took over {kill_deadline:g} s to flow",
-        [seconds for seconds in kills if seconds > kill_deadline],
-    )
-    slow = [fault.kind for fault in faults if fault.recovery > deadline]
-    yield from _none(f"Faults after which recovery took over {deadline:g} s", slow)
 
 
 def _serials(result: Result) -> list[int]:

@@ -77,6 +77,11 @@ def changing(items, place, **changes):
         items[place] = getattr(one, "replacing", lambda **new: replace(one, **new))(**changes)
 
 
+def findings(chaos, facts):
+    lines = [*chaos.audit(facts), *chaos.missed_deadlines(facts.faults, 10, 30)]
+    return [line.partition(":")[0] for line in lines]
+
+
 UNEXCUSED = "Replies bought again that no fault excuses"
 HARMS = [
     ("Tasks lost", lambda f: f.endings.pop(100)),
@@ -116,14 +121,14 @@ HARMS = [
 
 @pytest.mark.parametrize(("finding", "harm"), HARMS)
 def test_each_broken_promise_fails_the_audit_and_is_named(chaos, facts, finding, harm):
-    assert chaos.audit(facts, 10, 30) == []
+    assert findings(chaos, facts) == []
     harm(facts)
-    assert [line.partition(":")[0] for line in chaos.audit(facts, 10, 30)] == [finding]
+    assert findings(chaos, facts) == [finding]
 
 
 def test_a_call_that_a_frozen_worker_sends_on_waking_is_excused(chaos, facts):
     changing(facts.purchases, 0, answered=40)
-    assert chaos.audit(facts, 10, 30) == []
+    assert findings(chaos, facts) == []
 
 
 def test_a_seed_fixes_the_tasks_and_the_faults_and_every_kind_is_dealt(chaos):
