@@ -65,7 +65,7 @@ class Experiment:
 
     def write(self, arm: str, groups: list[list[Failure]], model: str) -> Lessons:
         tasks = [{"messages": _asking_about(group), "check": {"type": "none"}} for group in groups]
-        options = {"model": model, "memory": "own", "actor": {"max_tokens": 60}}
+        options = {"model": model, "memory": "own", "actor": {"max_tokens": 60}, "concurrency": 32}
         batch = self._submit(f"{arm}-writing", tasks, **options)
         batch.wait()
         rules = (one.answer.strip().partition("\n")[0] for one in batch.results())
@@ -82,9 +82,8 @@ class Experiment:
         results = defaultdict(list)
         for start in rows[::AT_A_TIME]:
             tasks = self._tasks[start : min(start + AT_A_TIME, rows.stop)]
-            for arm in arms:
-                frozen = {"namespace": f"{self._name}-{arm}", "freeze_memory": True}
-                batch = self._submit(f"{arm}-{start}-{len(tasks)}", tasks, withhold=False, **frozen)
+            batches = {arm: self._submit_frozen(arm, start, tasks) for arm in arms}
+            for arm, batch in batches.items():
                 batch.wait()
                 results[arm] += batch.results()
         return results
@@ -100,6 +99,10 @@ class Experiment:
             kept = [(text, task) for text, task in lessons if text not in harmful]
             results += self.answer({arm: kept}, rows)[arm]
         return results
+
+    def _submit_frozen(self, arm: str, start: int, tasks: list[Row]) -> Batch:
+        memory = {"namespace": f"{self._name}-{arm}", "freeze_memory": True, "withhold": False}
+        return self._submit(f"{arm}-{start}-{len(tasks)}", tasks, **memory)
 
     def _submit(self, name: str, tasks: list[Row], **options: Any) -> Batch:
         options = {"model": self._given.model, "base_url": self._given.base_url} | LIMITS | options
