@@ -1,9 +1,10 @@
-"""Runs `reflexq compare` for the benchmarks that learn on some tasks and score first tries."""
+"""Runs `reflexq compare` for the benchmarks, and says whether their targets are met."""
 
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from public_data import Row
@@ -24,13 +25,14 @@ DEFAULTS = [
 def compare_on(
     learning: Iterable[Row], held_out: Iterable[Row], flags: list[str]
 ) -> tuple[int, Report | None]:
+    with saved(held_out) as file:
+        return compare(learning, [f"--held-out={file}", *DEFAULTS, *flags])
+
+
+def compare(tasks: Iterable[Row], flags: list[str]) -> tuple[int, Report | None]:
     """Prints the report. Returns the exit code, and the report if it got that far."""
-    with tempfile.TemporaryDirectory() as folder:
-        files = Path(folder, "learning.jsonl"), Path(folder, "held-out.jsonl")
-        for file, tasks in zip(files, (learning, held_out), strict=True):
-            write_lines(file, tasks)
-        command = [sys.executable, "-m", "reflexq", "compare", files[0], f"--held-out={files[1]}"]
-        command += [*DEFAULTS, *flags]
+    with saved(tasks) as file:
+        command = [sys.executable, "-m", "reflexq", "compare", file, *flags]
         if {"--json", "--dry-run"} & set(flags):
             return subprocess.call(command), None
         done = subprocess.run([*command, "--json"], stdout=subprocess.PIPE)
@@ -39,6 +41,13 @@ def compare_on(
     report = Report.model_validate_json(done.stdout)
     print_report(report, as_json=False)
     return done.returncode, report
+
+
+@contextmanager
+def saved(tasks: Iterable[Row]) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        write_lines(file := Path(folder, "tasks.jsonl"), tasks)
+        yield file
 
 
 def print_target(target: str, is_met: bool, figure: str) -> None:

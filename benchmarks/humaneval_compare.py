@@ -6,16 +6,12 @@ The examples in a problem's docstring are its check, and the official tests are 
 on the local model unless told otherwise. The same command resumes a run that was stopped.
 """
 
-import subprocess
-import sys
-import tempfile
 from itertools import islice
 from pathlib import Path
 
+from comparing import compare, print_target
 from humaneval import with_doctests
 from public_data import parser_with_data, read_rows
-
-from reflexq.files.jsonl import write_lines
 
 DEFAULTS = [
     "--model=local",
@@ -30,12 +26,13 @@ def main() -> int:
     parser.add_argument("--count", type=int, default=60)
     arguments, flags = parser.parse_known_args()
     problems = read_rows(arguments.data / "HumanEval.jsonl.gz")
-    with tempfile.TemporaryDirectory() as folder:
-        tasks = Path(folder, "tasks.jsonl")
-        write_lines(tasks, islice(with_doctests(problems), arguments.count))
-        return subprocess.call(
-            [sys.executable, "-m", "reflexq", "compare", tasks, *DEFAULTS, *flags]
-        )
+    code, report = compare(islice(with_doctests(problems), arguments.count), [*DEFAULTS, *flags])
+    if report and {"own", "resample"} <= report.arms.keys():
+        ours, resampling = (report.arms[arm].final for arm in ("own", "resample"))
+        gap = ours.rate - resampling.rate
+        print_target("42 of 60", ours.rate >= 42 / 60, f"{ours.solved} of {arguments.count}")
+        print_target("Within 3 points of resampling", gap >= -0.03, f"{gap:+.1%}")
+    return code
 
 
 if __name__ == "__main__":
