@@ -47,7 +47,15 @@ def answers(
     return known
 
 
+class WithoutReminder(dspy.XMLAdapter):
+    """By default the format follows the task too, and a small model copies its placeholder."""
+
+    def user_message_output_requirements(self, signature: Any) -> str:
+        return ""
+
+
 def labeller(data: Any, embedder: Embedder) -> Program:
+    dspy.configure(adapter=WithoutReminder())
     pairs = [(row["text"], row["category"]) for row in data.taught]
     return _few_shot(dspy.Signature("message -> intent", data.system), pairs, EXAMPLES, embedder)
 
