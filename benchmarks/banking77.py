@@ -20,7 +20,7 @@ from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
 
-from comparing import print_target
+from comparing import print_target, print_within_3_points
 from public_data import Row, parser_with_data
 
 from reflexq import Client, InputError, Result
@@ -144,15 +144,20 @@ def print_online(results: list[Result]) -> None:
     last = rate("Online, the last 100 at first try", [r.trials[0].passed for r in results[-100:]])
     calls = sum(one.usage.calls for one in results) / len(results)
     print_target("Half of the last 100 of 300", last >= 0.5 and len(results) >= 300, f"{last:.0%}")
+    held_out = sum(bool(one.trials[0].withheld) for one in results[-100:])
+    print(f"{held_out} of the last 100 went without their examples.")
     print_target("At most 1.7 calls a row", calls <= 1.7, f"{calls:.2f}")
 
 
-def print_escalating(results: list[Result], alone: float | None) -> None:
+def print_escalating(results: list[Result], data: Data, alone: float | None) -> None:
+    rows = [data.scored[int(one.id) - 1] for one in results]
+    pairs = zip(results, rows, strict=True)
+    rate("The small model alone", [one.trials[0].answer == row["category"] for one, row in pairs])
     both = rate("The small model, escalating", [one.hidden_passed for one in results])
     escalated = sum(one.trials[-1].escalated for one in results)
     print_target("At most a third of its calls", 3 * escalated <= len(results), f"{escalated}")
     if alone is not None:
-        print_target("Within 3 points of the larger", both >= alone - 0.03, f"{both - alone:+.1%}")
+        print_within_3_points("the larger", both - alone)
 
 
 def parse_for_runs(parser: ArgumentParser, name: str, parts: list[str]) -> Namespace:
@@ -194,7 +199,7 @@ def main() -> None:
         if "escalating" in given.part:
             models = {"model": given.small_model, "escalate_to": given.model}
             if results := runs.results("escalating", data.unlabelled(), **models):
-                print_escalating(results, ours)
+                print_escalating(results, data, ours)
         if "online" in given.part and (
             results := runs.results("online", data.labelled(data.scored))
         ):

@@ -54,10 +54,14 @@ def print_target(target: str, is_met: bool, figure: str) -> None:
     print(f"{target}: {'met' if is_met else 'NOT met'} ({figure}).")
 
 
+def print_within_3_points(other: str, lead: float) -> None:
+    # As floats, 0.87 - 0.90 is less than -0.03.
+    print_target(f"Within 3 points of {other}", round(lead, 6) >= -0.03, f"{lead:+.1%}")
+
+
 def print_against_fixed(report: Report, wanted: float) -> None:
     """The default's first tries, against a target and against the best of the other arms."""
     rates = {name: arm.first_try.rate for name, arm in report.arms.items()}
     ours, best = rates.pop("retrieved"), max(rates, key=rates.__getitem__)
     print_target(f"{wanted:.0%} pass first time", ours >= wanted, f"{ours:.1%}")
-    gap = ours - rates[best]
-    print_target(f"Within 3 points of the best fixed arm, {best}", gap >= -0.03, f"{gap:+.1%}")
+    print_within_3_points(f"the best fixed arm, {best}", ours - rates[best])

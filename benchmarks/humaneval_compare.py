@@ -9,7 +9,7 @@ on the local model unless told otherwise. The same command resumes a run that wa
 from itertools import islice
 from pathlib import Path
 
-from comparing import compare, print_target
+from comparing import compare, print_target, print_within_3_points
 from humaneval import with_doctests
 from public_data import parser_with_data, read_rows
 
@@ -29,9 +29,8 @@ def main() -> int:
     code, report = compare(islice(with_doctests(problems), arguments.count), [*DEFAULTS, *flags])
     if report and {"own", "resample"} <= report.arms.keys():
         ours, resampling = (report.arms[arm].final for arm in ("own", "resample"))
-        gap = ours.rate - resampling.rate
         print_target("42 of 60", ours.rate >= 42 / 60, f"{ours.solved} of {arguments.count}")
-        print_target("Within 3 points of resampling", gap >= -0.03, f"{gap:+.1%}")
+        print_within_3_points("resampling", ours.rate - resampling.rate)
     return code
 
 
