@@ -47,13 +47,13 @@ def as_tasks(questions: list[Row], database: Path) -> Iterator[Row]:
 
 
 def print_targets(report: Report) -> None:
-    if not {"none", "flat", "retrieved"} <= report.arms.keys():
+    print_against_fixed(report, 0.45)
+    if not {"none", "flat"} <= report.arms.keys():
         return
     ours, unaided = (report.arms[arm].first_try.solved for arm in ("retrieved", "none"))
     tests = (report.primary, *report.secondary)
     flat = next(test for test in tests if (test.other, test.measure) == ("flat", "first_try"))
     doubles, beats = ours > 0 and ours >= 2 * unaided, flat.difference > 0 and flat.p < 0.05
-    print_against_fixed(report, 0.45)
     print_target("Twice the first-try passes of no memory", doubles, f"{ours} against {unaided}")
     print_target("Beats the flat list at p < 0.05", beats, f"p: {p_value(flat.p)}")
 
@@ -71,7 +71,7 @@ def main() -> int:
     parts = training[: arguments.learn], read_rows(data / f"{arguments.split}.jsonl")
     learning, held_out = (as_tasks(part, data / "geography.sqlite") for part in parts)
     code, report = compare_on(learning, held_out, [ARMS, f"--seed={arguments.seed}", *flags])
-    if report:
+    if report and "retrieved" in report.arms:
         print_targets(report)
     return code
 

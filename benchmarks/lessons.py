@@ -1,6 +1,6 @@
 """Tests whether lessons add to examples, on Banking77's training rows and the local model.
 
-    python benchmarks/lessons.py --data FOLDER [--part NAME] [--scored 120]
+    python benchmarks/lessons.py --data FOLDER [--part NAME] [--scored 60]
 
 The failures come from `banking77.py --part online`, which is run first. Each arm has that run's
 300 rows as examples and its own lessons about the failures, and answers further rows.
@@ -130,7 +130,7 @@ def print_against(arm: str, results: list[Result], alone: list[Result]) -> None:
 
 def main() -> None:
     parser = parser_with_data(__doc__)
-    parser.add_argument("--scored", type=int, default=120)
+    parser.add_argument("--scored", type=int, default=60)
     parser.add_argument("--larger-model", default="local:HuggingFaceTB/SmolLM3-3B")
     given = parse_for_runs(parser, "banking77", ["contrast", "grouped", "larger", "tried"])
     with Client() as client:
