@@ -52,6 +52,9 @@ class Data(NamedTuple):
             for row in rows
         ]
 
+    def rows_of(self, results: list[Result]) -> list[Row]:
+        return [self.scored[int(one.id) - 1] for one in results]
+
     def unlabelled(self) -> list[Row]:
         """The label only scores the answer, and steers and teaches nothing."""
         return [
@@ -150,8 +153,7 @@ def print_online(results: list[Result]) -> None:
 
 
 def print_escalating(results: list[Result], data: Data, alone: float | None) -> None:
-    rows = [data.scored[int(one.id) - 1] for one in results]
-    pairs = zip(results, rows, strict=True)
+    pairs = zip(results, data.rows_of(results), strict=True)
     rate("The small model alone", [one.trials[0].answer == row["category"] for one, row in pairs])
     both = rate("The small model, escalating", [one.hidden_passed for one in results])
     escalated = sum(one.trials[-1].escalated for one in results)
@@ -188,9 +190,7 @@ def main() -> None:
         runs = Runs(client, data, given)
         if "taught" in given.part and (results := runs.results("taught", data.unlabelled())):
             ours = print_taught(results)
-            print_without_a_chat_model(
-                data, embedder, [data.scored[int(r.id) - 1] for r in results]
-            )
+            print_without_a_chat_model(data, embedder, data.rows_of(results))
         unaided = "nothing" in given.part and runs.results(
             "nothing", data.unlabelled(), memory="own"
         )
