@@ -21,7 +21,8 @@ from reflexq.pipelines.task import Task
 Value = TypeVar("Value")
 
 _FEWEST_OUTCOMES = 20
-_REFIT_AT_GROWTH, _REFIT_AFTER_SECONDS = 1.4, 600
+# A fit of labels takes hundreds of searches. Finding that there are none takes no search.
+_REFIT_AT_GROWTH, _RETRY_AT_GROWTH, _REFIT_AFTER_SECONDS = 2, 1.4, 600
 _MOST_CACHED = 256
 
 
@@ -31,7 +32,8 @@ class _Fit(NamedTuple):
     value: Any
 
     def is_stale(self, size: int) -> bool:
-        is_alike = self.size / _REFIT_AT_GROWTH < size < self.size * _REFIT_AT_GROWTH
+        growth = _RETRY_AT_GROWTH if self.value is None else _REFIT_AT_GROWTH
+        is_alike = self.size / growth < size < self.size * growth
         return not is_alike or time.monotonic() > self.at + _REFIT_AFTER_SECONDS
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from math import sqrt
 
-from reflexq.memory.index.search import FETCHED, Match, Search
+from reflexq.memory.index.search import FETCHED, Match, Search, distinct
 from reflexq.memory.lesson import (
     Lesson,
     Neighbour,
@@ -40,7 +40,7 @@ def find_neighbours(
 ) -> tuple[list[Neighbour], Counter[LeftOut]]:
     """Closest first, with a count by reason of the nearest examples that could not be used."""
     for count in (_NEIGHBOURS, _NEIGHBOURS + 2 * FETCHED):
-        found = search.matches("examples", search.stripped, floor, count)
+        found = distinct(search.hits("examples", search.stripped, floor, count))
         usable, left_out = _usable(search, found, task, is_retry)
         if len(usable) >= NEAREST or len(found) < count:
             break
@@ -50,7 +50,7 @@ def find_neighbours(
 def worth_showing(neighbours: Sequence[Neighbour]) -> list[Lesson]:
     """The most useful first."""
     return [
-        one.example
+        Match(one.example, one.similarity).explained("task")
         for place, one in enumerate(neighbours)
         if place < NEAREST or one.closeness >= neighbours[0].closeness - _MARGIN
     ]
@@ -137,4 +137,4 @@ def _overlap(one: str, other: str) -> float:
 @lru_cache(maxsize=1024)
 def _runs(text: str) -> frozenset[int]:
     words = " ".join(["", *re.findall(r"\w+", embeddable(text).casefold()), ""])
-    return frozenset(hash(words[start : start + 4]) for start in range(len(words) - 3))
+    return frozenset(map(hash, zip(words, words[1:], words[2:], words[3:], strict=False)))

@@ -36,9 +36,12 @@ def contains_sentences(text: str, other: str) -> bool:
     """Whether every sentence of the other is in this text, whatever its case and punctuation."""
     # A recall asks this a hundred times, and one missing word nearly always settles it.
     folded, words = text.casefold(), other.casefold().split()
-    if any(word not in folded and word.isascii() and word.isalpha() for word in words):
-        return False
-    whole = _normalised(text) if words else ""
+    for word in words:
+        if word not in folded and word.isascii() and word.isalpha():
+            return False
+    if not words:
+        return True
+    whole = _normalised(text)
     return all(part in whole for part in map(_normalised, split(other)) if part.strip())
 
 

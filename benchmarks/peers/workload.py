@@ -70,7 +70,8 @@ def embedded(case: Case) -> list[str]:
     """The texts whose vectors reflexq needs for it."""
     if not case.feedback:
         return [case.prompt]
-    return [case.prompt, re.sub(r"\s*\d+", "", case.prompt), case.feedback, lesson(case.number)]
+    numbers = " ".join(re.findall(r"\d+", case.prompt))
+    return [case.prompt, numbers, case.feedback, lesson(case.number)]
 
 
 def number_in(text: str) -> int:

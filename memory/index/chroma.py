@@ -6,13 +6,13 @@ of reach for whoever else can connect. Even so, it is given only ids and vectors
 
 import threading
 import time
-from collections import deque
+from collections import defaultdict
 from collections.abc import Coroutine, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from reflexq.memory.index.together import Together
 from reflexq.memory.store.vectors import Vector
 from reflexq.pipelines.errors import Unavailable
 
@@ -51,21 +51,15 @@ class Neighbour(NamedTuple):
     similarity: float
 
 
-class _Queries:
-    """The queries of one collection that wait while an earlier request is answered."""
-
-    def __init__(self) -> None:
-        self.waiting: deque[tuple[Vector, Future[list[Neighbour]]]] = deque()
-        self.sending = threading.Lock()
-
-
 class Chroma:
     def __init__(self, url: str, timeout: float = 10) -> None:
         self.url = url
         self._timeout = timeout
         self._slots = threading.Semaphore(_MOST_IN_FLIGHT)
         self._timed_out_at = float("-inf")
-        self._queries: dict[tuple[Collection, int], _Queries] = {}
+        self._queries: dict[tuple[Collection, int], Together[Vector, list[Neighbour]]] = (
+            defaultdict(partial(Together, _MOST_QUERIES))
+        )
 
     def heartbeat(self) -> None:
         self._call(self._tenants.heartbeat())
@@ -99,19 +93,18 @@ class Chroma:
             page = list(ids[start : start + _MOST_IDS])
             self._call(collection.remote.delete(page), collection.remote.tenant)
 
+    def replay_log(self, collection: Collection) -> None:
+        """An index that Chroma closed to make room lacks its unsaved changes, until any write."""
+        self.delete(collection, ["no such entry"])
+
     def nearest(
         self, collection: Collection, vector: Vector, count: int, among: list[str] | None = None
     ) -> list[Neighbour]:
         """Threads that ask at once share a request, which costs each a fraction of its own."""
+        query = partial(self._query, collection, count=count, among=among)
         if among is not None:
-            return self._query(collection, [vector], count, among)[0]
-        queries = self._queries.setdefault((collection, count), _Queries())
-        outcome: Future[list[Neighbour]] = Future()
-        queries.waiting.append((vector, outcome))
-        with queries.sending:
-            while not outcome.done():
-                self._answer(queries, collection, count)
-        return outcome.result()
+            return query([vector])[0]
+        return self._queries[collection, count].ask(vector, query)
 
     def nearest_to_entries(
         self, collection: Collection, ids: Sequence[str], count: int
@@ -122,19 +115,6 @@ class Chroma:
         vectors = list(stored["embeddings"])
         found = self._query(collection, vectors, count, None) if vectors else []
         return dict(zip(stored["ids"], found, strict=True))
-
-    def _answer(self, queries: _Queries, collection: Collection, count: int) -> None:
-        taken = [queries.waiting.popleft() for _ in range(min(len(queries.waiting), _MOST_QUERIES))]
-        try:
-            found = self._query(collection, [vector for vector, _ in taken], count, None)
-        except Exception as error:
-            # Fail the queued queries too, or each would wait out a timeout of its own.
-            taken += [queries.waiting.popleft() for _ in range(len(queries.waiting))]
-            for _, outcome in taken:
-                outcome.set_exception(error)
-        else:
-            for (_, outcome), neighbours in zip(taken, found, strict=True):
-                outcome.set_result(neighbours)
 
     def _query(
         self, collection: Collection, vectors: list[Vector], count: int, among: list[str] | None

@@ -40,8 +40,8 @@ _HNSW: Any = {
     "space": "cosine",
     # At Chroma's default of 100, a search of a million entries misses one in seven of the nearest.
     "ef_search": 400,
-    # Chroma drops what it has not yet written when it closes an index to open another.
-    "sync_threshold": 1,
+    # After so many changes Chroma saves the whole index. Until then, each write reads them again.
+    "sync_threshold": 64,
 }
 _starting = threading.Lock()
 

@@ -5,7 +5,7 @@ catches up, so a lesson can be recalled as soon as it is written. A collection t
 back under a new id, and so is refilled from the start of the log, with the vectors that were kept.
 """
 
-import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -20,6 +20,7 @@ from reflexq.memory.index.chroma import (
     Value,
 )
 from reflexq.memory.index.embedder import Embedder
+from reflexq.memory.index.together import Together
 from reflexq.memory.index.vectors import embed_once, search_vectors, vectors_of
 from reflexq.memory.lesson import digest
 from reflexq.memory.store.index_log import INDEX_NAMES, Backlog, IndexState
@@ -30,13 +31,17 @@ from reflexq.pipelines.errors import Blocked, Unavailable
 
 _Key = tuple[str, IndexName]
 
+# Chroma closes the index that it has used least lately, and keeps dozens or hundreds open.
+_SURELY_OPEN_SECONDS = 1
+
 
 class Index:
     def __init__(self, chroma: Chroma, embedder: Embedder) -> None:
         self.embedder = embedder
         self._chroma = chroma
         self._collections: dict[_Key, Collection] = {}
-        self._locks: defaultdict[_Key, threading.Lock] = defaultdict(threading.Lock)
+        self._open_until: dict[_Key, float] = defaultdict(float)
+        self._writes: dict[_Key, Together[int, Collection]] = defaultdict(Together)
 
     def search(
         self,
@@ -108,17 +113,24 @@ class Index:
         return ask()
 
     def _caught_up(self, store: LessonStore, name: IndexName) -> Collection | None:
-        """Threads that wait for the lock share the next write, which takes all that is new."""
+        """Threads that find the index behind share the next write, which takes all that is new."""
         key = (store.namespace, name)
         collection = self._collections.get(key)
         state = self._state(store, name, collection)
-        if state.latest > state.given:
-            with self._locks[key]:
-                collection = self._collections.get(key) or self._open(store, name)
-                while self._state(store, name, collection).given < state.latest:
-                    if self._write_a_page(store, name, collection).is_last:
-                        break
+        if state.latest > state.given or (state.size and time.monotonic() > self._open_until[key]):
+            collection = self._writes[key].ask(state.latest, partial(self._write, store, name))
         return collection if state.size else None
+
+    def _write(self, store: LessonStore, name: IndexName, up_to: list[int]) -> list[Collection]:
+        key = (store.namespace, name)
+        collection = self._collections.get(key) or self._open(store, name)
+        page = self._write_a_page(store, name, collection)
+        if not (page.removed or page.kept or page.bare):
+            self._chroma.replay_log(collection)
+        while not page.is_last and page.position < max(up_to):
+            page = self._write_a_page(store, name, collection)
+        self._open_until[key] = time.monotonic() + _SURELY_OPEN_SECONDS
+        return [collection] * len(up_to)
 
     def _state(self, store: LessonStore, name: IndexName, known: Collection | None) -> IndexState:
         state = store.index_log.state(name, known.id if known else "")

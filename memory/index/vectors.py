@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from reflexq.memory.index.embedder import Embedder
 from reflexq.memory.lesson import Source
@@ -10,10 +11,14 @@ from reflexq.memory.store.keys import IndexName
 from reflexq.memory.store.lessons import LessonStore
 from reflexq.memory.store.vectors import Vector
 
+Embed = Callable[[Sequence[str]], list[Vector]]
+
 BLEND_SIMILARITY = 0.9
 """About the cosine of a lesson's blended vector to the very task that it came from."""
 
-_NUMBER = re.compile(r"\s*\d+(?:[.,]\d+)*")
+_NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+# These were chosen with `benchmarks/recall.py --half tuning`.
+_NUMBERS_REMOVED, _WORDS_ADDED = 0.7, 0.4
 
 
 def search_vectors(embedder: Embedder, store: LessonStore, texts: Sequence[str]) -> list[Vector]:
@@ -40,30 +45,38 @@ def _missing(
 
 
 def vectors_of(
-    embed: Callable[[Sequence[str]], list[Vector]],
-    name: IndexName,
-    entries: Mapping[str, tuple[str, Source]],
+    embed: Embed, name: IndexName, entries: Mapping[str, tuple[str, Source]]
 ) -> dict[str, Vector]:
     """Each entry has a lesson's text and one of its sources."""
+    sources = [source for _, source in entries.values()]
+    if name == "failures":
+        made = embed([embeddable(source.failure or source.task) for source in sources])
+    else:
+        tasks = [embeddable(source.gist or source.task) for source in sources]
+        # The words that this task gave the lesson, so that no edit changes where it is found.
+        words = (embeddable(source.wording or text) for text, source in entries.values())
+        made = _blends(embed, tasks, list(words)) if name == "tasks" else embed(tasks)
+    return dict(zip(entries, made, strict=True))
+
+
+def _blends(embed: Embed, tasks: list[str], lessons: list[str]) -> list[Vector]:
+    """Each task's own vector, moved away from its numbers and towards its lesson.
+
+    Any two tasks with numbers in them look somewhat alike, so numbers count for less. They still
+    count, since 404 is not 500. The lesson's words say which part of the task it is about.
+    """
     import numpy as np  # Here, so that commands which embed nothing start quickly.
 
-    recipes = [_recipe(name, text, source) for text, source in entries.values()]
-    parts = np.array(embed([text for recipe in recipes for text, _ in recipe]))
-    weights = np.array([[weight] for recipe in recipes for _, weight in recipe])
-    parts *= weights / np.linalg.norm(parts, axis=1, keepdims=True)
-    blends = parts.reshape(len(recipes), -1, parts.shape[1]).sum(1)
-    return dict(zip(entries, blends.tolist(), strict=True))
+    def unit(vector: Any) -> Any:
+        return np.array(vector) / np.linalg.norm(vector)
 
+    numbers = [" ".join(_NUMBER.findall(task)) for task in tasks]
+    texts = [*tasks, *lessons, *filter(None, numbers)]
+    of = dict(zip(texts, map(unit, embed(texts)), strict=True))
 
-def _recipe(name: IndexName, lesson: str, source: Source) -> list[tuple[str, float]]:
-    """Texts and their weights. The blend was chosen with `benchmarks/recall.py --half tuning`."""
-    if name == "failures":
-        return [(embeddable(source.failure or source.task), 1)]
-    task = embeddable(source.gist or source.task)
-    if name == "examples":
-        return [(task, 1)]
-    # Any two tasks with numbers in them look somewhat alike, so numbers count for less. They still
-    # count, since 404 is not 500. The lesson's words say which part of the task it is about.
-    # They are the words that this task gave it, so that no edit changes where it is found.
-    words = embeddable(source.wording or lesson)
-    return [(task, 0.3), (_NUMBER.sub("", task), 0.7), (words, 0.4)]
+    def blend(task: str, numbers: str, lesson: str) -> Vector:
+        in_numbers = max(0, of[task] @ of[numbers]) * of[numbers] if numbers else 0
+        vector = unit(of[task] - _NUMBERS_REMOVED * in_numbers) + _WORDS_ADDED * of[lesson]
+        return list(vector.tolist())
+
+    return list(map(blend, tasks, numbers, lessons))

@@ -8,6 +8,7 @@ from itertools import chain, islice
 from random import Random
 from typing import Any, cast
 
+from pydantic import TypeAdapter
 from redis import Redis
 
 from reflexq.memory import sentences
@@ -36,6 +37,7 @@ from reflexq.memory.wording import is_specific
 _FIELDS = ("text", "kind", "question", "state", "parents", *Evidence.model_fields)
 _FIELDS_AS_JSON = json.dumps(_FIELDS)
 _PAGE = 500
+_SOURCES = TypeAdapter(list[Source])
 
 
 def namespaces(redis: Redis) -> list[str]:
@@ -102,7 +104,7 @@ class LessonStore:
     def sources_of_examples(self, examples: Sequence[str]) -> dict[str, list[Source]]:
         """In one round trip. Unlike a lesson, an example has only a few."""
         rows = self._run("lessons_sources", *examples).split("\n") if examples else []
-        return {one: list(_sources_in_row(row)) for one, row in zip(examples, rows, strict=True)}
+        return {one: _SOURCES.validate_json(row) for one, row in zip(examples, rows, strict=True)}
 
     def sources_from(self, lesson: str, task: str) -> list[Source]:
         fields = [f"{which}:{digest(task)}" for which in ("source", "later")]
@@ -232,11 +234,6 @@ class LessonStore:
     def principles_from(self, lesson: str) -> list[str]:
         principles = self.get(self._redis.smembers(self._key("principles"))).values()
         return [one.id for one in principles if lesson in one.parents and one.id != lesson]
-
-
-@lru_cache(maxsize=1024)
-def _sources_in_row(row: str) -> tuple[Source, ...]:
-    return tuple(_sources_in(dict(json.loads(row))))
 
 
 def _sources_in(stored: dict[str, str]) -> list[Source]:

@@ -1,10 +1,13 @@
--- For each id, the fields that hold that example's sources, as a JSON list of names and values.
+-- For each id, that example's sources as a JSON list. They are stored as JSON, and each may hold a
+-- long system message, so they are joined without being decoded.
 local rows = {}
 for i = 2, #ARGV do
-  local stored, fields = redis.call('HGETALL', key_of(ARGV[i])), {}
-  for at = 1, #stored, 2 do
-    if string.find(stored[at], ':', 1, true) then table.insert(fields, {stored[at], stored[at + 1]}) end
+  local tasks, stored = tasks_of(ARGV[i]), {}
+  table.sort(tasks)
+  for _, task in ipairs(tasks) do
+    local first, later = unpack(redis.call('HMGET', key_of(ARGV[i]), 'source:' .. task, 'later:' .. task))
+    table.insert(stored, later and first .. ',' .. string.sub(later, 2, -2) or first)
   end
-  rows[i - 1] = cjson.encode(fields)
+  rows[i - 1] = '[' .. table.concat(stored, ',') .. ']'
 end
 return table.concat(rows, '\n')

@@ -68,8 +68,9 @@ def test_an_edit_is_shown_wherever_the_old_text_was(memory, store, edit):
     old = add(store, "Count in cents.", failure=FAILURE, fixes=1, shown=9, passed=9)
     for unit in ("pence", "fen", "sen"):
         add(store, f"Round to {unit}.", failure=FAILURE, fixes=1, shown=9, passed=8)
-    faint = "Refund the client."
-    [floor] = [match.similarity for match in memory.search(faint) if match.lesson.id == old]
+    faint = "Refund the customer."
+    [(lesson, floor)] = [match for match in memory.search(faint) if match.lesson.id == old]
+    assert lesson.why.by == "task"
     asked = [(CHARGE, None, 0.4), (RIVER, FAILURE, 0.4), (faint, None, floor / 0.9 - 0.001)]
 
     def shown(text):

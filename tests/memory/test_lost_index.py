@@ -1,5 +1,8 @@
 """Each text is embedded once, and a search waits while an index that Chroma lost is refilled."""
 
+import os
+import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -12,9 +15,11 @@ from reflexq.memory.lesson import lesson_id
 from reflexq.memory.store.index_log import lesson_of
 from reflexq.memory.store.keys import Condition
 from reflexq.memory.store.lessons import LessonStore
+from reflexq.stack.child import free_port, is_listening
 from reflexq.workers.settings.environment import load_settings
 from tests.memory.support import add, lessons_in_chroma
 from tests.memory.test_store import WordCounts
+from tests.support import COMMAND, eventually
 from tests.workers.support import redis_server
 
 LESSONS = 600
@@ -163,10 +168,34 @@ def test_workers_can_all_make_a_namespace_s_first_searches_at_once(stack, store)
 def test_a_collection_that_chroma_can_no_longer_read_is_made_again(fresh_home):
     with closing(Backend(load_settings())) as backend:
         store, url = LessonStore(backend.redis, "damaged"), backend.chroma_url()
-        add(store, "Use cents.", "job7 item7")
+        for number in range(100):  # Enough for Chroma to save the index.
+            add(store, "Use cents.", f"job{number} item{number}")
         assert Index(Chroma(url), WordCounts()).search(store, "tasks", "job7 item7", 1)
     [written] = (fresh_home / "chroma").glob("*/*.pickle")
     written.write_bytes(written.read_bytes()[:10])
     with closing(Backend(load_settings())) as backend:
         store, url = LessonStore(backend.redis, "damaged"), backend.chroma_url()
         assert Index(Chroma(url), WordCounts()).search(store, "tasks", "job7 item7", 1)
+
+
+def test_an_index_that_chroma_closed_to_make_room_still_has_its_newest_entries(
+    stack, name, tmp_path
+):
+    port = free_port()
+    settings = {"REFLEXQ_HOME": str(tmp_path), "REFLEXQ_CHROMA_URL": f"http://127.0.0.1:{port}"}
+    room_for_twelve = ["sh", "-c", 'ulimit -n 128; exec "$@"', "sh", *COMMAND, "serve", "chroma"]
+    with subprocess.Popen(room_for_twelve, env=os.environ | settings) as server:
+        try:
+            eventually(lambda: is_listening("127.0.0.1", port))
+            index = Index(Chroma(settings["REFLEXQ_CHROMA_URL"]), WordCounts())
+            stores = [LessonStore(stack.redis, f"{name}-{number}") for number in range(16)]
+            for store in stores:
+                for number in range(64):  # Chroma saves these, but not the next.
+                    add(store, "Use euros.", f"job{number}")
+                index.refresh(store)
+                lesson = add(store, "Use cents.", "pay now")
+                assert found(index, store, "pay now") == [lesson]
+            time.sleep(1)
+            assert [found(index, store, "pay now") for store in stores] == [[lesson]] * 16
+        finally:
+            server.terminate()
