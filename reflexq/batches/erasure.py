@@ -3,7 +3,7 @@
 import json
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 _ERASED_LINE = b'{"message": "This line was about a batch that has been deleted."}'
 _POLL_SECONDS = 0.02
+_WRITING = ("aof_rewrite_in_progress", "aof_rewrite_scheduled", "rdb_bgsave_in_progress")
 _BATCHES = "reflexq:batches"
 
 
@@ -57,37 +58,39 @@ def erase_logs(folder: Path, batch: str) -> None:
 
 
 def rewrite_redis_files(redis: Any) -> None:
-    """Redis's append-only file holds every write until it is rewritten. Waits until it is."""
+    """Its append-only file and its snapshot hold the text until they are rewritten. Waits for it."""
     try:
         rewritten = None
         # A Redis that was restarted meanwhile has dropped the rewrite, and reports no failure.
         while rewritten != (server := redis.info("server").get("run_id", "")):
-            _rewrite(redis)
+            if redis.info("persistence")["aof_enabled"]:
+                _rewrite(redis, redis.bgrewriteaof, "aof_last_bgrewrite_status")
+            if redis.config_get("save").get("save"):
+                _rewrite(redis, redis.bgsave, "rdb_last_bgsave_status")
             rewritten = server
     except ResponseError as error:
-        log.warning("The text stays in Redis's files until BGREWRITEAOF is run there. %s", error)
+        log.warning(
+            "The text may stay in Redis's files until BGREWRITEAOF or BGSAVE is run there. %s",
+            error,
+        )
 
 
-def _rewrite(redis: Any) -> None:
-    if not redis.info("persistence")["aof_enabled"]:
-        return
-    # A rewrite that is under way may predate the deletion, so wait and start another.
-    _await_rewrite(redis)
+def _rewrite(redis: Any, begin: Callable[[], object], status: str) -> None:
+    # One that is under way may predate the deletion, so wait and start another.
+    _await_writing(redis)
     try:
-        redis.bgrewriteaof()
+        begin()
     except ResponseError as error:
         if "already in progress" not in str(error):
             raise
-    if _await_rewrite(redis) != "ok":
+    if _await_writing(redis)[status] != "ok":
         raise ResponseError("It could not write a new file. Is its disk full?")
 
 
-def _await_rewrite(redis: Any) -> str:
-    while True:
-        state = redis.info("persistence")
-        if not (state["aof_rewrite_in_progress"] or state["aof_rewrite_scheduled"]):
-            return str(state["aof_last_bgrewrite_status"])
+def _await_writing(redis: Any) -> Any:
+    while any((state := redis.info("persistence"))[flag] for flag in _WRITING):
         time.sleep(_POLL_SECONDS)
+    return state
 
 
 def _batches_in(redis: Any, namespace: str) -> Iterator[str]:

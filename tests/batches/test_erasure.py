@@ -1,4 +1,4 @@
-"""Deleted text leaves Redis's files, even if Redis is killed as it rewrites them."""
+"""Deleted text leaves Redis's files, whichever it keeps, and even if it is killed meanwhile."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -10,7 +10,7 @@ from reflexq.batches.erasure import rewrite_redis_files
 from reflexq.stack.child import free_port
 from reflexq.workers.ledger.connection import connect
 from tests.support import COMMAND, eventually, is_alive
-from tests.workers.support import killed_after
+from tests.workers.support import killed_after, redis_server
 
 
 @contextmanager
@@ -43,3 +43,33 @@ def test_a_rewrite_that_a_crash_cuts_short_is_made_again(fresh_home, monkeypatch
             rewriting.result()
     assert not draft.exists()
     assert not [log for log in folder.rglob("*.aof") if b"a secret" in log.read_bytes()]
+
+
+def test_a_snapshot_is_taken_again(tmp_path):
+    port = free_port()
+    with redis_server(tmp_path, f"redis://127.0.0.1:{port}", port=port) as redis:
+        redis.config_set("save", "3600 1")
+        redis.set("deleted", "a secret")
+        redis.save()
+        redis.delete("deleted")
+        assert b"a secret" in (tmp_path / "dump.rdb").read_bytes()
+        rewrite_redis_files(redis)
+        assert b"a secret" not in (tmp_path / "dump.rdb").read_bytes()
+
+
+def test_a_replica_keeps_no_copy_that_a_deletion_would_miss(fresh_home, monkeypatch, tmp_path):
+    monkeypatch.setenv("REFLEXQ_REDIS_URL", url := f"redis://127.0.0.1:{free_port()}")
+    port = free_port()
+    with (
+        redis_server(tmp_path, f"redis://127.0.0.1:{port}", port=port) as primary,
+        served(url),
+        Redis.from_url(url) as redis,
+    ):
+        primary.config_set("repl-diskless-sync-delay", 0)
+        primary.set("deleted", "a secret")
+        redis.replicaof("127.0.0.1", port)
+        eventually(lambda: redis.info("replication")["master_link_status"] == "up")
+        redis.replicaof("no", "one")
+        assert redis.delete("deleted")
+        rewrite_redis_files(redis)
+    assert not [copy for copy in fresh_home.rglob("*.rdb") if b"a secret" in copy.read_bytes()]
