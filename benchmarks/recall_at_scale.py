@@ -77,8 +77,9 @@ class Namespace:
             for name, add in (("tasks", self._add_lesson), ("examples", self._add_example)):
                 entries = list(map(add, range(start, start + PAGE)))
                 self.chroma.add(self.collections[name], entries, self.pages[-1])
+        log = self.store.index_log
         for collection in self.collections.values():
-            self.store.index_log.advance(collection.id, self.store.index_log.position)
+            log.advance(collection.id, log.position, log.state("tasks").run)
 
     def share_of_exact(self, vectors: Any) -> float:
         cosines, hits = np.hstack([vectors @ page.T for page in self.pages]), 0

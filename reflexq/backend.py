@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from redis import Redis, RedisError
@@ -32,7 +33,7 @@ from reflexq.workers.calls.credentials import endpoint_at
 from reflexq.workers.calls.embedders import (
     KEY_HOLDER,
     embedder_for,
-    embedder_route,
+    embedder_url,
     is_at_an_endpoint,
 )
 from reflexq.workers.ledger.batches.ledger import Ledger
@@ -158,7 +159,7 @@ class Backend:
                     "These tasks run generated code, and this machine has no sandbox for it. "
                     "To run it with your own rights all the same, set REFLEXQ_ALLOW_UNSANDBOXED=1."
                 )
-            if options.searches and not embedder_route(self.settings, name := self._embedder()):
+            if options.searches and not is_at_an_endpoint(name := self._embedder()):
                 prepare_embedder(name)
         for model in filter(is_local, options.models):
             prepare(local_source(model), self.settings.models)
@@ -176,10 +177,9 @@ class Backend:
 
     def pair(self, batch: str | None, given: Options | None = None) -> None:
         """Gives the stack our API keys, each for a URL that the user gave, never a stored one."""
-        embedder = embedder_route(self.settings, self.settings.embedder)
+        embeds_at = embedder_url(self.settings, self.settings.embedder)
         for url, key in own_keys(self.settings, given).items():
-            embeds = embedder and url == embedder.endpoint.base_url
-            for holder in (batch, KEY_HOLDER) if embeds else (batch,):
+            for holder in (batch, KEY_HOLDER) if url == embeds_at else (batch,):
                 self.hold.pair(holder, url, key)
                 self._keys[holder, url] = key
 
@@ -229,13 +229,21 @@ class Backend:
 
     def _embedder(self) -> str:
         """A running stack's, unless that would send texts where this user has not said."""
-        name = self._stack_settings()["embedder"] if self.is_local else self.settings.embedder
-        if name != self.settings.embedder and is_at_an_endpoint(name):
+        if not self.is_local:
+            return self.settings.embedder
+        name = str(self._stack_settings()["embedder"])
+        if not is_at_an_endpoint(name):
+            return name
+        config = self.hold.describe()["config"]
+        stacks = self.settings.model_copy(update={"config": config and Path(config)})
+        url = embedder_url(stacks, name)
+        if url != embedder_url(self.settings, self.settings.embedder):
             raise InputError(
                 f"The local stack is already running with REFLEXQ_EMBEDDER={name}, which sends "
-                f"tasks to an endpoint. Set that too, if you want it. If not: {_STOP_FIRST}"
+                f"tasks to an endpoint, {url}. Name the same one, if you want it. "
+                f"If not: {_STOP_FIRST}"
             )
-        return str(name)
+        return name
 
     def _stack_settings(self) -> dict[str, Any]:
         """A running stack keeps the settings of whoever started it."""

@@ -12,9 +12,10 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from reflexq.memory.index.embedder import OTHER_SIZE
 from reflexq.memory.index.together import Together
 from reflexq.memory.store.vectors import Vector
-from reflexq.pipelines.errors import Unavailable
+from reflexq.pipelines.errors import Blocked, Unavailable
 
 if TYPE_CHECKING:
     from chromadb.api.models.AsyncCollection import AsyncCollection
@@ -79,6 +80,15 @@ class Chroma:
 
     def count(self, collection: Collection) -> int:
         return self._call(collection.remote.count(), collection.remote.tenant)
+
+    def ids(self, collection: Collection) -> set[str]:
+        """Some may be missed if entries are being deleted."""
+        found, remote = list[str](), collection.remote
+        while True:
+            page = remote.get(limit=_MOST_IDS, offset=len(found), include=[])
+            found += (ids := self._call(page, remote.tenant)["ids"])
+            if len(ids) < _MOST_IDS:
+                return set(found)
 
     def add(self, collection: Collection, ids: Sequence[str], vectors: Sequence[Vector]) -> None:
         """A known id is ignored, so this is safe to repeat."""
@@ -158,13 +168,15 @@ class Chroma:
             f"Chroma at {self.url} is not answering: no reply within {self._timeout:g} s"
         )
 
-    def _failure(self, error: Exception, tenant: str | None) -> Unavailable:
+    def _failure(self, error: Exception, tenant: str | None) -> Unavailable | Blocked:
         from chromadb.errors import ChromaError, NotFoundError
 
         said = str(error) or type(error).__name__
         said = (said.replace(tenant, "[secret]") if tenant else said)[:200]
         if isinstance(error, NotFoundError):
             return CollectionGone(f"Chroma at {self.url} has lost a collection: {said}")
+        if "embedding with dimension" in said:
+            return Blocked(OTHER_SIZE)
         if isinstance(error, ChromaError):
             kind = Damaged if "hnsw segment" in str(error) else Unavailable
             return kind(f"Chroma at {self.url} refused a request: {said}")

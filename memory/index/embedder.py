@@ -15,6 +15,10 @@ from reflexq.pipelines.errors import Blocked
 from reflexq.pipelines.text import shorten
 
 DEFAULT_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+OTHER_SIZE = (
+    "The embedder's vectors are not of the size that they were, so its name now stands for another "
+    "model. Restart the workers or the local stack, and run `reflexq lessons reindex`."
+)
 
 Encode = Callable[[list[str]], Sequence[Any]]
 
@@ -71,13 +75,13 @@ class Embedder:
 
         while page := self._take(_PAGE):
             try:
-                vectors = self._encode([text for text, _ in page])
+                made = list(zip(page, self._encode([text for text, _ in page]), strict=True))
             except Exception as error:
                 # Fail the rest too, or each page would wait out a timeout of its own.
                 for _, outcome in page + self._take(len(self._waiting)):
                     outcome.set_exception(error)
             else:
-                for (_, outcome), vector in zip(page, vectors, strict=True):
+                for (_, outcome), vector in made:
                     outcome.set_result(vector)
 
     def _take(self, most: int) -> list[tuple[str, Future[Any]]]:

@@ -62,6 +62,8 @@ class SharedEmbedder(Embedder):
 
     def _connect_or_serve(self) -> Connection | None:
         """None if no other process has the model."""
+        with suppress(FileNotFoundError, ConnectionRefusedError):
+            return Client(str(self._path))
         with self._path.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             with suppress(FileNotFoundError, ConnectionRefusedError):

@@ -3,6 +3,7 @@
 Redis logs every change, and how much of the log each collection has been given. Every search first
 catches up, so a lesson can be recalled as soon as it is written. A collection that was lost comes
 back under a new id, and so is refilled from the start of the log, with the vectors that were kept.
+After either server may have gone back in time, the collection is reconciled with the log.
 """
 
 import time
@@ -73,6 +74,11 @@ class Index:
         query = partial(self._chroma.nearest_to_entries, ids=entries, count=count)
         return (self._asking(store, name, query) if entries else None) or {}
 
+    def embedder_of(self, store: LessonStore) -> Embedder:
+        """Raises `Blocked` if the namespace has another, whose texts must not be sent to this."""
+        self._state(store, "tasks", None)
+        return self.embedder
+
     def refresh(self, store: LessonStore) -> None:
         """Give Chroma every change, without trusting that its collections are what they were."""
         for name in INDEX_NAMES:
@@ -117,7 +123,8 @@ class Index:
         key = (store.namespace, name)
         collection = self._collections.get(key)
         state = self._state(store, name, collection)
-        if state.latest > state.given or (state.size and time.monotonic() > self._open_until[key]):
+        is_sure = state.is_reconciled and time.monotonic() < self._open_until[key]
+        if state.latest > state.given or (state.size and not is_sure):
             collection = self._writes[key].ask(state.latest, partial(self._write, store, name))
         return collection if state.size else None
 
@@ -132,6 +139,16 @@ class Index:
         self._open_until[key] = time.monotonic() + _SURELY_OPEN_SECONDS
         return [collection] * len(up_to)
 
+    def _reconcile(
+        self, store: LessonStore, name: IndexName, collection: Collection, state: IndexState
+    ) -> None:
+        """Deletes the entries that the log lacks, and goes back to the first that Chroma lacks."""
+        held, logged = self._chroma.ids(collection), store.index_log.positions(name)
+        self._chroma.delete(collection, list(held - logged.keys()))
+        before_missing = (logged[entry] - 1 for entry in logged.keys() - held)
+        store.index_log.advance(collection.id, min([state.given, *before_missing]), state.run)
+        store.index_log.set_reconciled(collection.id, state.run)
+
     def _state(self, store: LessonStore, name: IndexName, known: Collection | None) -> IndexState:
         state = store.index_log.state(name, known.id if known else "")
         if state.embedder not in (None, self.embedder.name):
@@ -143,12 +160,14 @@ class Index:
         return state
 
     def _write_a_page(self, store: LessonStore, name: IndexName, collection: Collection) -> Backlog:
+        if not (state := self._state(store, name, collection)).is_reconciled:
+            self._reconcile(store, name, collection, state)
         page = store.index_log.backlog(name, collection.id)
         vectors = page.kept | self._embedded(store, name, page)
         self._chroma.delete(collection, page.removed)
         self._chroma.add(collection, list(vectors), list(vectors.values()))
         # A writer that is late sets the position back, so what it undid is done again.
-        store.index_log.advance(collection.id, page.position)
+        store.index_log.advance(collection.id, page.position, state.run)
         return page
 
     def _embedded(self, store: LessonStore, name: IndexName, page: Backlog) -> dict[str, Vector]:
@@ -162,7 +181,7 @@ class Index:
         collection = self._chroma.open(*address(store, name, self.embedder.name))
         # It holds less than it was given if Chroma was restored from an older copy, say.
         if store.index_log.count_given(name, collection.id) > self._chroma.count(collection):
-            store.index_log.advance(collection.id, 0)
+            self._reconcile(store, name, collection, self._state(store, name, collection))
         self._collections[store.namespace, name] = collection
         return collection
 

@@ -26,11 +26,11 @@ class Together(Generic[Item, Value]):
             self._waiting.append((item, outcome))
         while taken := self._turn_unless_done(outcome):
             try:
-                values = call([one for one, _ in taken])
+                answered = list(zip(taken, call([one for one, _ in taken]), strict=True))
             except BaseException as error:
                 self._fail(taken, error)
             else:
-                for (_, waiting), value in zip(taken, values, strict=True):
+                for (_, waiting), value in answered:
                     waiting.set_result(value)
             finally:
                 with self._changed:

@@ -4,12 +4,13 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from reflexq.memory.index.embedder import Embedder
+from reflexq.memory.index.embedder import OTHER_SIZE, Embedder
 from reflexq.memory.lesson import Source
 from reflexq.memory.sentences import embeddable
 from reflexq.memory.store.keys import IndexName
 from reflexq.memory.store.lessons import LessonStore
 from reflexq.memory.store.vectors import Vector
+from reflexq.pipelines.errors import Blocked
 
 Embed = Callable[[Sequence[str]], list[Vector]]
 
@@ -34,6 +35,8 @@ def embed_once(embedder: Embedder, store: LessonStore, texts: Sequence[str]) -> 
     """Embeds only what no worker has lately searched by."""
     known = store.vectors.recent(embedder.name, texts)
     known |= _missing(embedder, texts, known)
+    if len(set(map(len, known.values()))) > 1:
+        raise Blocked(OTHER_SIZE)
     return [known[text] for text in texts]
 
 

@@ -30,6 +30,14 @@ class IndexState(NamedTuple):
     """The position of its last change."""
     given: int
     """How far into the log the collection is."""
+    run: str
+    """Redis's id, which changes at a restart or a failover."""
+    reconciled_in: str | None
+    """The run in which the collection's entries were last compared with the log."""
+
+    @property
+    def is_reconciled(self) -> bool:
+        return self.run == self.reconciled_in
 
 
 class Backlog(NamedTuple):
@@ -67,7 +75,8 @@ class IndexLog:
 
     def start_again(self, embedder: str) -> None:
         with self._redis.pipeline() as change:
-            change.unlink(self._key("indexed"), *(self._key("vectors", n) for n in INDEX_NAMES))
+            change.unlink(self._key("indexed"), self._key("reconciled"))
+            change.unlink(*(self._key("vectors", name) for name in INDEX_NAMES))
             change.hset(self._key("settings"), "embedder", embedder).execute()
 
     def state(self, name: IndexName, collection: str = "") -> IndexState:
@@ -101,8 +110,15 @@ class IndexLog:
             {entry: (text, Source.model_validate_json(source)) for entry, text, source in bare},
         )
 
-    def advance(self, collection: str, position: int) -> None:
-        self._redis.hset(self._key("indexed"), collection, position)
+    def positions(self, name: IndexName) -> dict[str, int]:
+        """Of every entry."""
+        return dict(self._redis.zscan_iter(self._key("log", name), None, 5000, int))
+
+    def advance(self, collection: str, position: int, run: str) -> None:
+        self._run("index_log_advance", collection, position, run)
+
+    def set_reconciled(self, collection: str, run: str) -> None:
+        self._redis.hset(self._key("reconciled"), collection, run)
 
     def count_given(self, name: IndexName, collection: str) -> int:
         given = self._redis.hget(self._key("indexed"), collection) or 0

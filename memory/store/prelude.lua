@@ -137,6 +137,12 @@ local function delete(lesson)
   clear_suspicion(lesson)
 end
 
+-- Differs after each restart and failover, either of which may have taken Redis back in time.
+local function run_id()
+  local info = redis.pcall('INFO', 'server')
+  return string.match(type(info) == 'string' and info or '', 'run_id:(%x+)') or ''
+end
+
 -- Vectors only save time, so they leave half of a Redis that has a limit to what cannot be made again.
 local function has_room_to_spare()
   local info = redis.pcall('INFO', 'memory')

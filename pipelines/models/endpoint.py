@@ -105,7 +105,6 @@ class Endpoint:
         return _detector(self.url, model).checked(request, reply, probe, window, is_ollama)
 
     def embed(self, model: str, texts: Sequence[str], timeout: float) -> list[list[float]]:
-        """A vector for each text. It serves many tasks at once, so no failure is one task's."""
         if signed_in := self._signed_in():
             return signed_in.embed(model, texts, timeout)
         # OpenAI refuses an empty text, and not every server can send base64.
@@ -116,8 +115,6 @@ class Endpoint:
                 raise self._meaning_of(document, {"messages": texts})
         except TimeoutError:
             raise Unavailable(f"{self.url} gave no vectors within {timeout:g} s.") from None
-        except (TaskFault, Misconfigured) as error:
-            raise Blocked(f'The embedder "{model}" failed. {error}') from None
         if (vectors := vectors_in(document, len(texts))) is None:
             sample = self._redact(response.content.decode(errors="replace"))
             raise Unavailable(f"{self.url} sent no vector for each text, but: {sample}")

@@ -62,11 +62,11 @@ def _borne_on(
 
 
 def _embedded(backend: Backend, batch: str, rows: list[int]) -> Iterator[tuple[StoredTask, Vector]]:
-    preambles = LessonStore(backend.redis, backend.ledger.options(batch).namespace).preambles
+    store = LessonStore(backend.redis, backend.ledger.options(batch).namespace)
     for start in range(0, len(rows), _PAGE):
         page = backend.ledger.stored(batch, rows[start : start + _PAGE])
-        texts = [embeddable(preambles.strip(one.task.prompt)) for one in page]
-        yield from zip(page, backend.index.embedder.embed(texts), strict=True)
+        texts = [embeddable(store.preambles.strip(one.task.prompt)) for one in page]
+        yield from zip(page, backend.index.embedder_of(store).embed(texts), strict=True)
 
 
 def _is_borne_on(

@@ -22,7 +22,7 @@ from reflexq.memory.evidence.withdrawal import Withdrawal
 from reflexq.memory.learning import example_id_for, keep_example, source_of, teachable_answer
 from reflexq.memory.store.lessons import LessonStore
 from reflexq.memory.store.teachings import Teaching
-from reflexq.pipelines.errors import InputError, Unavailable
+from reflexq.pipelines.errors import Blocked, InputError, Unavailable
 from reflexq.pipelines.options import Options
 from reflexq.pipelines.task import Task
 from reflexq.pipelines.text import shorten, well_formed
@@ -162,7 +162,7 @@ def _index_meanwhile(
 def _index(backend: Backend, store: LessonStore) -> bool:
     try:
         backend.index.refresh(store)
-    except Unavailable as error:
+    except (Blocked, Unavailable) as error:
         log.warning("The examples are kept, and will be indexed when a batch needs them. %s", error)
         return False
     return True

@@ -227,7 +227,8 @@ class Memory:
                 lessons, own_agent.reflecting(self._backend, lessons[0], Run(), resolved)
             )
 
-        return list(consolidate(self._store, self._backend.index.embedder, sum_up))
+        embedder = self._backend.index.embedder_of(self._store)
+        return list(consolidate(self._store, embedder, sum_up))
 
     @taking(BATCH_OPTIONS)
     def recall(

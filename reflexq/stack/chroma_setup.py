@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 from reflexq.workers.open_files import raise_file_limit
@@ -14,12 +16,12 @@ _SHARE_FOR_INDEXES = 3 / 8
 _MOST_INDEXES = 512
 
 
-def discard_if_it_holds_text(folder: Path) -> None:
-    """Version 0.1 gave Chroma the lessons' text, which outlives a deletion in SQLite's free pages.
+def discard_if_unfit(folder: Path) -> None:
+    """Nothing is lost, since an empty Chroma is filled again from Redis.
 
-    Nothing is lost, since an empty Chroma is filled again from Redis.
+    Version 0.1 gave Chroma the lessons' text, which outlives a deletion in SQLite's free pages.
     """
-    if (folder / _MARKER).exists():
+    if (folder / _MARKER).exists() and _is_readable(folder / "chroma.sqlite3"):
         return
     for entry in folder.iterdir():
         if entry.is_dir() and not entry.is_symlink():
@@ -27,6 +29,15 @@ def discard_if_it_holds_text(folder: Path) -> None:
         else:
             entry.unlink()
     (folder / _MARKER).touch()
+
+
+def _is_readable(database: Path) -> bool:
+    try:
+        with closing(sqlite3.connect(database)) as connection:
+            connection.execute("SELECT count(*) FROM sqlite_master")
+    except sqlite3.DatabaseError as error:
+        return error.sqlite_errorname not in ("SQLITE_NOTADB", "SQLITE_CORRUPT")
+    return True
 
 
 def write_config(folder: Path, host: str, port: int) -> Path:

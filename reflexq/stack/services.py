@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlsplit
 
 from reflexq.pipelines.common.iri_grammar import deferring_iri_grammar
 from reflexq.pipelines.errors import Blocked, InputError
-from reflexq.stack.chroma_setup import discard_if_it_holds_text, write_config
+from reflexq.stack.chroma_setup import discard_if_unfit, write_config
 from reflexq.stack.damage import mend_if_damaged
 from reflexq.stack.redis_binary import fetch_redis
 from reflexq.workers.settings.environment import Settings
@@ -37,6 +37,8 @@ def serve_redis(settings: Settings) -> None:
     """Become a Redis server at the ledger's URL that keeps every write and evicts nothing."""
     url = urlsplit(settings.ledger_url)
     config = {"appendonly": "yes", "save": "", "maxmemory-policy": "noeviction"}
+    # A replica would otherwise keep its first copy in a file, which no deletion rewrites.
+    config["repl-diskless-load"] = "swapdb"
     if url.scheme == "unix":
         config |= {"port": "0", "unixsocket": url.path, "unixsocketperm": "600"}
     elif url.scheme == "redis" and url.hostname:
@@ -65,7 +67,7 @@ def serve_chroma(settings: Settings) -> None:
     if url.scheme != "http" or not url.hostname:
         raise InputError("Set REFLEXQ_CHROMA_URL to the http:// address to serve Chroma at.")
     folder = _claim_folder(settings, "chroma")
-    discard_if_it_holds_text(folder)
+    discard_if_unfit(folder)
     # By default it logs every request: some kilobytes for each trial.
     os.environ.setdefault("RUST_LOG", "warn")
     sys.argv = ["chroma", "run", str(write_config(folder, url.hostname, url.port or 80))]

@@ -99,6 +99,7 @@ class Supervisor:
                     "lasting": self._holders.lasting,
                     "pids": {"supervisor": os.getpid(), **self._processes.pids()},
                     "chroma_url": self._processes.chroma_url,
+                    "config": self._settings.config and str(self._settings.config),
                     "settings": self._settings.model_dump(
                         include={"embedder", "plugins", "allow_unsandboxed"}
                     ),

@@ -14,6 +14,7 @@ import pytest
 from reflexq import Client, InputError
 from reflexq.memory.index import sharing
 from reflexq.memory.index.sharing import SharedEmbedder
+from reflexq.memory.store.lessons import LessonStore
 from reflexq.pipelines.errors import Blocked, Unavailable
 from reflexq.testing import ScriptedEndpoint
 from reflexq.workers.calls.embedders import embedder_for
@@ -29,7 +30,7 @@ class Embeddings(BaseHTTPRequestHandler):
         texts = json.loads(self.rfile.read(int(self.headers["content-length"])))["input"]
         self.server.texts += texts
         self.server.keys.add(self.headers["authorization"])
-        rows = [{"index": i, "embedding": v} for i, v in enumerate(WordCounts().embed(texts))]
+        rows = [{"index": i, "embedding": v} for i, v in enumerate(self.server.model.embed(texts))]
         status, reply = self.server.reply or (200, {"data": rows[::-1]})
         body = json.dumps(reply).encode()
         self.send_response(status if self.path == "/v1/embeddings" else 404)
@@ -44,7 +45,7 @@ class Embeddings(BaseHTTPRequestHandler):
 @pytest.fixture
 def server(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Embeddings) as server:
-        server.texts, server.keys, server.reply = [], set(), None
+        server.texts, server.keys, server.reply, server.model = [], set(), None, WordCounts()
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
         config = tmp_path / "config.toml"
         config.write_text(f'[endpoints.vectors]\nbase_url = "{server.url}"\nkey_env = "ITS_KEY"')
@@ -83,6 +84,44 @@ def test_a_batch_has_each_task_embedded_once_and_before_its_turn(server, fresh_h
             unasked.submit(tasks, **options)
 
 
+def test_nothing_goes_to_a_url_that_the_stack_or_the_namespace_did_not_have(
+    server, fresh_home, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("REFLEXQ_EMBEDDER", NAME)
+    other = tmp_path / "other.toml"
+    other.write_text(f'[endpoints.vectors]\nbase_url = "{server.url}/other"')
+    with Client() as first:
+        for unit in ("cents", "euros", "yen"):
+            first.memory("ours").add(f"Count in {unit}.", task="Pay the bill.")
+        assert first.memory("ours").search("Pay.")
+        server.texts.clear()
+        monkeypatch.setenv("REFLEXQ_CONFIG", str(other))
+        with Client() as second, pytest.raises(InputError, match=f"an endpoint, {server.url}\\."):
+            second.submit(charges(1), model="any", base_url=server.url)
+    with Client() as later, pytest.raises(Blocked, match="was indexed with"):
+        later.memory("ours").consolidate(model="any", base_url=server.url)
+    assert not server.texts
+
+
+def test_teaching_outlasts_a_refusal_and_another_size_of_vector_is_explained(
+    server, fresh_home, monkeypatch, caplog
+):
+    monkeypatch.setenv("REFLEXQ_EMBEDDER", NAME)
+    with Client() as client:
+        memory, server.reply = client.memory("ours"), (401, {"error": {"message": "No."}})
+        memory.teach(charges(1100))
+        assert LessonStore(client._backend.redis, "ours").size("examples") == 1100
+        assert "The embedder" in caplog.text
+        server.reply = None
+        assert memory.recall("Charge 7 dollars.", min_similarity=0).examples
+        server.model = WordCounts(size=8)
+        with pytest.raises(Blocked, match="lessons reindex"):
+            memory.recall("Another text.")
+        memory.add("Count in cents.", task="Charge 7 dollars.")
+        with pytest.raises(Blocked, match="lessons reindex"):
+            memory.recall("A third.")
+
+
 def test_an_endpoint_s_vectors_come_back_in_order_and_are_named_for_its_url(server):
     embedder, texts = embedder_for(load_settings(), NAME, is_worker=False), ["a b", "c", "a b"]
     assert np.allclose(embedder.embed(texts), WordCounts().embed(texts))
@@ -103,7 +142,7 @@ def test_an_endpoint_s_vectors_come_back_in_order_and_are_named_for_its_url(serv
 )
 def test_an_endpoint_s_failure_is_no_task_s_fault_and_is_not_cached(server, status, reply, kind):
     embedder, server.reply = embedder_for(load_settings(), NAME, is_worker=False), (status, reply)
-    with pytest.raises(kind, match=server.url) as failure:
+    with pytest.raises(kind, match=f'(?s)The embedder "small" failed.*{server.url}') as failure:
         embedder.embed(["text"])
     assert KEY not in str(failure.value)
     server.reply = None

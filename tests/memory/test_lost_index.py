@@ -1,10 +1,7 @@
 """Each text is embedded once, and a search waits while an index that Chroma lost is refilled."""
 
-import os
-import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 
@@ -15,11 +12,10 @@ from reflexq.memory.lesson import lesson_id
 from reflexq.memory.store.index_log import lesson_of
 from reflexq.memory.store.keys import Condition
 from reflexq.memory.store.lessons import LessonStore
-from reflexq.stack.child import free_port, is_listening
+from reflexq.stack.child import free_port
 from reflexq.workers.settings.environment import load_settings
 from tests.memory.support import add, lessons_in_chroma
 from tests.memory.test_store import WordCounts
-from tests.support import COMMAND, eventually
 from tests.workers.support import redis_server
 
 LESSONS = 600
@@ -79,23 +75,42 @@ def test_one_worker_indexes_the_newest_entries_for_all(stack, chroma, store):
     assert other.embedder.texts == ["pay euros now"]
 
 
-def test_a_redis_that_loses_its_last_writes_hides_no_later_lesson(stack, chroma, large):
-    index, clock = Index(chroma, WordCounts()), f"reflexq:memory:{large.namespace}:clock"
-    index.refresh(large)
-    position = large.index_log.position
-    lost = add(large, "Use cents.", "pay cents now")
-    assert found(index, large, "pay cents now") == [lost]
-    large.delete(lost)
-    stack.redis.delete(f"reflexq:memory:{large.namespace}:stale:tasks")
-    stack.redis.set(clock, position)
-    large.index_log.advance(chroma.find(*address(large, "tasks", "words")).id, position)
+@contextmanager
+def restarted_from(folder, dump=None):
+    """A store on a Redis of its own, which begins with the snapshot, or else with the last."""
+    if dump:
+        (folder / "dump.rdb").write_bytes(dump)
+    port = free_port()
+    with redis_server(folder, f"redis://127.0.0.1:{port}", port=port) as redis:
+        yield LessonStore(redis, "restored"), lambda: redis.save() and folder / "dump.rdb"
 
-    later = add(large, "Use euros.", "send euros today")
-    add(large, "Use yen.", "count yen tomorrow")
-    assert found(index, large, "send euros today") == [later]
-    [stray] = index.search(large, "tasks", "pay cents now", 1)
-    assert lesson_of(stray.id) == lost
-    assert large.index_log.confirm("tasks", [stray.id], "pay") == {}
+
+def test_a_redis_that_is_restored_finds_just_what_it_held(chroma, tmp_path):
+    with restarted_from(tmp_path) as (store, save):
+        index, old = Index(chroma, WordCounts()), add(store, "Use cents.", "pay cents now")
+        index.refresh(store)
+        backup = save().read_bytes()
+        store.delete(old)
+        new = add(store, "Use euros.", "pay euros now")
+        assert found(index, store, "pay now", 5) == [new]
+    with restarted_from(tmp_path, backup) as (store, _):
+        assert found(index, store, "pay now", 5) == [old]
+
+
+def test_a_write_that_a_failover_cuts_in_two_hides_no_later_lesson(chroma, tmp_path):
+    with restarted_from(tmp_path) as (store, save):
+        index, old = Index(chroma, WordCounts()), add(store, "Use cents.", "pay cents now")
+        index.refresh(store)
+        save()
+        add(store, "This is lost.", "pay yen now")
+        index.refresh(store)
+        collection = chroma.find(*address(store, "tasks", "words")).id
+        late = store.index_log.state("tasks", collection)
+    with restarted_from(tmp_path) as (store, _):
+        index.refresh(store)
+        store.index_log.advance(collection, late.given, late.run)
+        later = add(store, "Use euros.", "pay euros now")
+        assert set(found(index, store, "pay now", 5)) == {old, later}
 
 
 def test_a_task_s_vector_serves_every_worker_until_its_batch_is_deleted(stack, chroma, store):
@@ -176,26 +191,3 @@ def test_a_collection_that_chroma_can_no_longer_read_is_made_again(fresh_home):
     with closing(Backend(load_settings())) as backend:
         store, url = LessonStore(backend.redis, "damaged"), backend.chroma_url()
         assert Index(Chroma(url), WordCounts()).search(store, "tasks", "job7 item7", 1)
-
-
-def test_an_index_that_chroma_closed_to_make_room_still_has_its_newest_entries(
-    stack, name, tmp_path
-):
-    port = free_port()
-    settings = {"REFLEXQ_HOME": str(tmp_path), "REFLEXQ_CHROMA_URL": f"http://127.0.0.1:{port}"}
-    room_for_twelve = ["sh", "-c", 'ulimit -n 128; exec "$@"', "sh", *COMMAND, "serve", "chroma"]
-    with subprocess.Popen(room_for_twelve, env=os.environ | settings) as server:
-        try:
-            eventually(lambda: is_listening("127.0.0.1", port))
-            index = Index(Chroma(settings["REFLEXQ_CHROMA_URL"]), WordCounts())
-            stores = [LessonStore(stack.redis, f"{name}-{number}") for number in range(16)]
-            for store in stores:
-                for number in range(64):  # Chroma saves these, but not the next.
-                    add(store, "Use euros.", f"job{number}")
-                index.refresh(store)
-                lesson = add(store, "Use cents.", "pay now")
-                assert found(index, store, "pay now") == [lesson]
-            time.sleep(1)
-            assert [found(index, store, "pay now") for store in stores] == [[lesson]] * 16
-        finally:
-            server.terminate()

@@ -1,6 +1,7 @@
 """What `reflexq serve chroma` does with its files."""
 
 import subprocess
+import time
 from contextlib import contextmanager
 
 import httpx2
@@ -47,6 +48,23 @@ def test_recall_works_in_more_namespaces_than_chroma_can_keep_open(serving, tmp_
                 assert len(index.search(store, "tasks", task, 5)) == count
             # By now each has been closed to make room, and must come back whole.
             assert {len(index.search(store, "tasks", task, 5)) for store in stores} == {count}
+
+        for number in range(64):  # Chroma saves these, but not the next.
+            add(stores[0], "Follow rule 3.", f"job{number}")
+        index.refresh(stores[0])
+        add(stores[0], "Follow rule 4.", "count the cards")
+        for store in stores:
+            index.search(store, "tasks", "job", 5)
+        time.sleep(1)
+        assert len(index.search(stores[0], "tasks", "job", 100)) == 67
+
+
+def test_a_database_that_chroma_cannot_read_is_begun_again(serving, fresh_home):
+    with serving() as chroma:
+        chroma.open("tenant", "lost")
+    (fresh_home / "chroma" / "chroma.sqlite3").write_text("Not a database. " * 500)
+    with serving() as chroma:
+        assert chroma.count(chroma.open("tenant", "new")) == 0
 
 
 def test_a_folder_from_when_chroma_was_given_text_is_emptied_once(serving, fresh_home):

@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from reflexq.memory.index.embedder import Embedder
 from reflexq.memory.index.sharing import SharedEmbedder
-from reflexq.pipelines.errors import Blocked, InputError, did_you_mean
+from reflexq.pipelines.errors import Blocked, InputError, TaskFault, Unavailable, did_you_mean
 from reflexq.pipelines.models.endpoint import Endpoint
 from reflexq.pipelines.models.providers import PROVIDERS
 from reflexq.pipelines.models.routes import EndpointOptions, Route
@@ -21,6 +22,10 @@ KEY_HOLDER = ":embedder"
 """On the local stack, the embedder's key is paired under this in place of a batch's id."""
 
 _TIMEOUT_SECONDS = 60
+_HOW_TO_PAIR = (
+    "Set its provider's key. If that variable goes with another URL, give the embedder a named "
+    "endpoint in REFLEXQ_CONFIG, with a key_env of its own."
+)
 
 
 class EndpointEmbedder(Embedder):
@@ -34,8 +39,19 @@ class EndpointEmbedder(Embedder):
     def _encode(self, texts: list[str]) -> Sequence[Any]:
         import numpy as np  # Here, so that commands which embed nothing start quickly.
 
-        vectors = self._endpoint().embed(self._route.model, texts, _TIMEOUT_SECONDS)
+        model = self._route.model
+        try:
+            endpoint = replace(self._endpoint(), how_to_pair=_HOW_TO_PAIR)
+            vectors = endpoint.embed(model, texts, _TIMEOUT_SECONDS)
+        except Unavailable as error:
+            raise Unavailable(_blaming(model, error), retry_after=error.retry_after) from None
+        except (Blocked, TaskFault) as error:  # It serves many tasks at once.
+            raise Blocked(_blaming(model, error)) from None
         return list(np.array(vectors, np.float32))
+
+
+def _blaming(model: str, error: Exception) -> str:
+    return f'The embedder "{model}" failed. {error}'
 
 
 def embedder_for(settings: Settings, name: str, *, is_worker: bool = True) -> Embedder:
@@ -57,6 +73,11 @@ def embedder_for(settings: Settings, name: str, *, is_worker: bool = True) -> Em
 def is_at_an_endpoint(name: str) -> bool:
     """No name on the hub has a colon, and the settings have made a folder's path absolute."""
     return ":" in name and not Path(name).is_absolute()
+
+
+def embedder_url(settings: Settings, name: str) -> str | None:
+    route = embedder_route(settings, name)
+    return route.endpoint.base_url if route else None
 
 
 def embedder_route(settings: Settings, name: str) -> Route | None:
