@@ -58,7 +58,7 @@ def erase_logs(folder: Path, batch: str) -> None:
 
 
 def rewrite_redis_files(redis: Any) -> None:
-    """Its append-only file and its snapshot hold the text until they are rewritten. Waits for it."""
+    """Returns once the append-only file and the snapshot, which held the text, are rewritten."""
     try:
         rewritten = None
         # A Redis that was restarted meanwhile has dropped the rewrite, and reports no failure.
