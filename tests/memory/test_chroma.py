@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 from reflexq.memory.index.chroma import Chroma, CollectionGone
-from reflexq.pipelines.errors import Unavailable
+from reflexq.pipelines.errors import Blocked, Unavailable
 
 
 @pytest.fixture
@@ -67,7 +67,7 @@ def test_no_error_or_log_names_a_tenant(chroma, tenant, caplog):
         chroma.find(tenant, "tasks")
     collection = chroma.open(tenant, "tasks")
     chroma.add(collection, ["a"], [[1.0, 0.0]])
-    with pytest.raises(Unavailable, match="dimension") as refused:
+    with pytest.raises(Blocked, match="size") as refused:
         chroma.add(collection, ["b"], [[1.0, 0.0, 0.0]])
     told = [*traceback.format_exception(unknown.value), *traceback.format_exception(refused.value)]
     assert tenant not in "".join([*told, caplog.text, repr(collection)])

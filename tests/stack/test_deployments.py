@@ -103,11 +103,10 @@ def test_the_procfile_runs_a_batch_that_learns(flower, fresh_home, monkeypatch):
 
             # Nothing recalls in that namespace, so it is beat that gets its lesson indexed.
             with connect(redis_url, patience=0) as redis:
-                [collection] = eventually(lambda: redis.hkeys("reflexq:memory:unasked:indexed"))
-                embedder = redis.hget("reflexq:memory:unasked:settings", "embedder")
-                where = address(LessonStore(redis, "unasked"), "tasks", embedder)
-            chroma = Chroma(chroma_url)
-            assert (indexed := chroma.find(*where)).id == collection
+                store, chroma = LessonStore(redis, "unasked"), Chroma(chroma_url)
+                where = address(store, "tasks", eventually(store.index_log.embedder))
+                indexed = chroma.open(*where)
+                eventually(lambda: store.index_log.state("tasks", indexed.id).given)
             assert chroma.count(indexed) == 1
             reflexq("doctor")
             assert flower.get("/", auth=("reflexq", "secret")).status_code == 200
