@@ -1,4 +1,4 @@
-"""Tells a dead worker from a slow one, by a connection that it keeps open and never uses.
+"""Tells a dead worker from a slow one, by a connection that it keeps open for nothing else.
 
 The system closes a killed process's connections at once, and keeps those of one that is busy or
 frozen. Redis counts a channel's subscribers, so repair/due.lua can see which has happened.
@@ -21,8 +21,11 @@ class Presence:
     def keep(self) -> None:
         """Subscribes again if the connection was lost, or leads to a primary that is no more."""
         try:
-            [(_, subscribers)] = self._redis.pubsub_numsub(self._name)
-            if not subscribers:
+            # A partition can leave Redis with half a connection, until it writes to that.
+            if self._redis.publish(self._name, ""):
+                while self._subscription.get_message():
+                    pass
+            else:
                 self._subscription.close()
                 self._subscription.subscribe(self._name)
                 self._subscription.get_message(timeout=1)
