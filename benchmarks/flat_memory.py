@@ -1,13 +1,13 @@
 """Scripted model: do a worker's memory and a task's time stay flat over a long run?
 
-    python benchmarks/flat_memory.py [--tasks 100000] [--memory own]
+    python benchmarks/flat_memory.py [--tasks 100000] [--wrong-every 1] [--memory own]
 
-Each task is wrong, reflected on and then right, with no latency, on one worker for each role. It
-leaves an example and a lesson of its own. Anonymous memory is read every second. The first tenth of
-the tasks is the warm-up, in which threads start and caches fill. The second half of it is timed
-against the last twentieth. It exits with 1 if that time grows by over 20%, if after the warm-up any
-worker ever holds over 20% more or less than it did then (10% with no shared memory), or if a worker
-restarts, which would hide a leak.
+Tasks run with no latency, on one worker for each role, and each leaves an example. One in every
+--wrong-every is wrong, reflected on and then right, and leaves a lesson of its own too. Anonymous
+memory is read every second. The first tenth of the tasks is the warm-up, in which threads start and
+caches fill. The second half of it is timed against the last twentieth. It exits with 1 if that time
+grows by over 20%, if after the warm-up any worker ever holds over 20% more or less than it did then
+(10% with no shared memory), or if a worker restarts, which would hide a leak.
 """
 
 import argparse
@@ -33,7 +33,7 @@ TOLERANCE = 0.2
 
 
 @contextmanager
-def endpoint() -> Iterator[ChatServer]:
+def endpoint(wrong_every: int) -> Iterator[ChatServer]:
     """Unlike `ScriptedEndpoint`, it keeps no request. No two replies are alike, so caches fill."""
 
     def answer(request: Request) -> Reply:
@@ -42,7 +42,8 @@ def endpoint() -> Iterator[ChatServer]:
         if request.model == "reflector":
             return Reply(f"Lesson: Book {row}x takes cents.\nReflection: Slip {row}.", 90, 9)
         is_retry = "Your last answer was" in text_of(request.messages[-1])
-        return Reply(f"{'done' if is_retry else 'botched'} {row}", 90, 9)
+        is_right = is_retry or int(row) % wrong_every
+        return Reply(f"{'done' if is_right else 'botched'} {row}", 90, 9)
 
     server = ChatServer(answer, model="scripted")
     server.start()
@@ -131,8 +132,9 @@ def measure(cluster: Cluster, url: str, given: argparse.Namespace) -> None:
         readings, status = watch(batch, cluster), batch.status()
     seconds = time.monotonic() - started
     print(f"{status.done} tasks and {status.usage.calls} calls in {seconds:.0f} s.")
-    if status.passed_by_trial[1] != given.tasks:
-        sys.exit(f"FAILED. Only {status.passed_by_trial[1]} tasks passed their second trial.")
+    wrong = len(range(0, given.tasks, given.wrong_every))
+    if status.passed_by_trial[:2] != [given.tasks - wrong, wrong]:
+        sys.exit(f"FAILED. By trial, the passes are {status.passed_by_trial}.")
     is_shared = given.memory == "retrieved"
     unsteady = list(unsteady_roles(readings, TOLERANCE if is_shared else TOLERANCE / 2))
     if (1 + TOLERANCE) * seconds_a_task(readings, WARM_UP) < seconds_a_task(readings, 1):
@@ -149,11 +151,16 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--tasks", type=int, default=100_000)
+    parser.add_argument("--wrong-every", type=int, default=1)
     parser.add_argument("--concurrency", type=int, default=32)
     parser.add_argument("--memory", choices=["own", "retrieved"], default="retrieved")
     given = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with scratch_folder() as folder, endpoint() as server, Cluster(folder) as cluster:
+    with (
+        scratch_folder() as folder,
+        endpoint(given.wrong_every) as server,
+        Cluster(folder) as cluster,
+    ):
         measure(cluster, server.url, given)
 
 
