@@ -50,16 +50,16 @@ class Engine:
         if self._waiting and not is_prefilling and len(self._running) < MAX_JOBS:
             job = self._waiting[0]
             context = self._open(job)
-            room = MAX_RUNNING_TOKENS - sum(other.own.capacity for other in self._running)
-            if context.own.capacity <= room or not self._running:
+            room = MAX_RUNNING_TOKENS - sum(other.own.limit for other in self._running)
+            if context.own.limit <= room or not self._running:
                 self._running[context] = self._waiting.popleft()
 
     def _open(self, job: Job) -> Context:
-        capacity = len(job.prompt) + job.max_tokens
+        limit = len(job.prompt) + job.max_tokens
         if job.sampling and job.sampling.is_seeded:
             # A cached prefix changes the order of floating-point sums, and so could change a draw.
-            return Context([], [], capacity)
-        return self._cache.open(job.prompt, capacity, self._running)
+            return Context([], [], limit)
+        return self._cache.open(job.prompt, limit, self._running)
 
     def _step(self) -> None:
         batch = {

@@ -92,10 +92,11 @@ def _attention(
 
 
 def _store(context: Context, layer: int, state: Any) -> None:
-    block, (_, heads, count, width) = context.own, state.shape
-    if layer not in block.layers:
-        block.layers[layer] = torch.empty(2, heads, block.capacity, width)
-    block.layers[layer][:, :, block.length - count : block.length] = state
+    block, count = context.own, state.shape[2]
+    stored = block.layers.get(layer, state[:, :, :0])
+    if missing := block.capacity - stored.shape[2]:
+        stored = block.layers[layer] = torch.nn.functional.pad(stored, (0, 0, 0, missing))
+    stored[:, :, block.length - count : block.length] = state
 
 
 def _matmul(grouped: Any, matrix: Any) -> Any:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
+from math import ceil
 from operator import eq
 from typing import Any, NamedTuple
 
@@ -11,15 +12,23 @@ MAX_CACHED_TOKENS = 4096
 # A shared prefix is rounded down to a multiple of this many tokens. Requests then tend to share
 # identical pieces, and attention handles such a piece once for all of them.
 _SHARE_UNIT = 8
+# A block is copied to a larger tensor once in this many tokens.
+_GROWTH_UNIT = 16
 
 
 @dataclass(eq=False)
 class Block:
     """Keys and values for a stretch of tokens. It only grows, so its prefix can be shared."""
 
-    capacity: int
+    limit: int
+    """The most tokens that it may reach. Most replies end long before that."""
     length: int = 0
     layers: dict[int, Any] = field(default_factory=dict)
+
+    @property
+    def capacity(self) -> int:
+        """The tokens that its tensors have room for."""
+        return ceil(self.length / _GROWTH_UNIT) * _GROWTH_UNIT
 
 
 class Piece(NamedTuple):
@@ -32,10 +41,10 @@ class Piece(NamedTuple):
 class Context:
     """One request's tokens so far: a prefix borrowed from other requests, then its own block."""
 
-    def __init__(self, tokens: Sequence[int], borrowed: list[Piece], capacity: int) -> None:
+    def __init__(self, tokens: Sequence[int], borrowed: list[Piece], limit: int) -> None:
         self.tokens = list(tokens)
         self.borrowed = borrowed
-        self.own = Block(capacity - len(tokens))
+        self.own = Block(limit - len(tokens))
 
     @property
     def pieces(self) -> list[Piece]:
@@ -50,7 +59,7 @@ class PrefixCache:
     def __init__(self) -> None:
         self._ended: list[Context] = []
 
-    def open(self, prompt: Sequence[int], capacity: int, running: Iterable[Context]) -> Context:
+    def open(self, prompt: Sequence[int], limit: int, running: Iterable[Context]) -> Context:
         """A context that starts with the longest prefix of the prompt that is already computed.
 
         The prompt's last token is never borrowed, since its logits give the reply's first token.
@@ -63,7 +72,7 @@ class PrefixCache:
         lender = max(shared, key=shared.__getitem__, default=None)
         length = shared[lender] // _SHARE_UNIT * _SHARE_UNIT if lender else 0
         borrowed = _prefix(lender.pieces, length) if lender else []
-        return Context(start[:length], borrowed, capacity)
+        return Context(start[:length], borrowed, limit)
 
     def keep(self, context: Context) -> None:
         self._ended.append(context)
@@ -74,7 +83,7 @@ class PrefixCache:
     def size(self) -> int:
         """In tokens. A block stays whole for as long as any piece of it is borrowed."""
         blocks = {piece.block for context in self._ended for piece in context.pieces}
-        return sum(block.length for block in blocks)
+        return sum(block.capacity for block in blocks)
 
 
 def _prefix(pieces: list[Piece], tokens: int) -> list[Piece]:

@@ -1,3 +1,5 @@
+from weakref import WeakSet
+
 import pytest
 import torch
 from hypothesis import given
@@ -50,6 +52,20 @@ def test_conversations_read_together_and_in_parts_give_what_transformers_does(ar
         {one: first[25:], two: branch[16:], three: other[2:], twin: branch[16:]}
     )
     torch.testing.assert_close(logits, torch.stack([*exact, exact[1]]), atol=1e-3, rtol=1e-3)
+
+
+def test_short_replies_under_a_high_limit_keep_no_more_memory_than_the_cache_allows(monkeypatch):
+    monkeypatch.setattr(kv_cache, "MAX_CACHED_TOKENS", 64)
+    batched, cache, blocks = BatchedModel(tiny("llama")), PrefixCache(), WeakSet()
+    for token in range(20, 60):
+        prompt = [*range(3, 19), token]
+        context = cache.open(prompt, len(prompt) + 512, [])
+        batched.forward({context: prompt[len(context.tokens) :]})
+        cache.keep(context)
+        blocks.add(context.own)
+    kept = sum(tensor.nbytes for block in blocks for tensor in block.layers.values())
+    layers, keys_and_values, heads, width, float32 = 4, 2, 2, 8, 4
+    assert 0 < kept <= 64 * layers * keys_and_values * heads * width * float32
 
 
 @given(st.lists(st.lists(st.tuples(st.integers(0, 1), st.integers(1, 40)), min_size=1, max_size=4)))
