@@ -11,10 +11,12 @@ def test_a_real_model_answers_reflects_and_its_lesson_reaches_a_later_task(stack
     (CACHE / "models").mkdir(parents=True, exist_ok=True)
     stack.settings.models.symlink_to(CACHE / "models")
     capital = {"type": "match", "mode": "contains"}
+    # So small a model writes a lesson that is worth sharing only if the feedback states a rule.
+    rule = "Always name the river of a capital city."
     tasks = [
         {
             "prompt": "What is the capital of Italy?",
-            "check": {"type": "regex", "pattern": r"\A\d{40}\Z", "feedback": "Name the city."},
+            "check": {"type": "regex", "pattern": r"\A\d{40}\Z", "feedback": rule},
         },
         {"prompt": "What is the capital of France?", "check": capital | {"answer": "Paris"}},
     ]
