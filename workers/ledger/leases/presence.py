@@ -22,7 +22,9 @@ class Presence:
         """Subscribes again if the connection was lost, or leads to a primary that is no more."""
         try:
             # A partition can leave Redis with half a connection, until it writes to that.
-            if self._redis.publish(self._name, ""):
+            self._redis.publish(self._name, "")
+            [(_, subscribers)] = self._redis.pubsub_numsub(self._name)
+            if subscribers:
                 while self._subscription.get_message():
                     pass
             else:
