@@ -119,7 +119,7 @@ def double_messages(scene: Scene, _: Random) -> Blow:
 
 
 def long_step(scene: Scene, _: Random) -> Blow:
-    """One call outlasts its lease and the visibility timeout."""
+    """One call outlasts its lease."""
     hold = scene.endpoint.hold_next()
     try:
         wait_for("a call to hold", hold.caught.is_set)
