@@ -2,7 +2,8 @@
 
 import heapq
 from collections.abc import Callable, Iterator
-from itertools import chain
+from itertools import chain, starmap
+from typing import NamedTuple
 
 from reflexq.memory.lesson import Lesson, State
 from reflexq.memory.store.keys import Category, Keyspace
@@ -51,16 +52,26 @@ class Eviction:
         everything = chain(self._oldest_first("examples"), self._oldest_first("lessons"))
         edited = set(self._redis.zrange(self._key("edited"), 0, -1))
         others = (one for one in everything if one.state != "pinned" and one.id not in edited)
-        evicted = heapq.nsmallest(excess, others, key=_usefulness)
+        evicted = heapq.nsmallest(excess, starmap(_standing, enumerate(others)))
         # A retired lesson's id is kept, so that it stays retired if it is learnt again.
-        if retired := [lesson.id for lesson in evicted if lesson.state == "retired"]:
+        if retired := [one.id for one in evicted if one.rank == _RANKS["retired"]]:
             self._redis.sadd(self._key("retired"), *retired)
-        self._delete(*(lesson.id for lesson in evicted))
+        self._delete(*(one.id for one in evicted))
         return len(evicted)
 
     def _size(self) -> int:
         return sum(self._redis.zcard(self._key(name)) for name in ("lessons", "examples"))
 
 
-def _usefulness(lesson: Lesson) -> tuple[int, int]:
-    return _RANKS[lesson.state], lesson.evidence.fixes + lesson.evidence.passed
+class _Standing(NamedTuple):
+    """All that is held of each of the thousands to be evicted. The lowest goes first."""
+
+    rank: int
+    successes: int
+    place: int
+    id: str
+
+
+def _standing(place: int, lesson: Lesson) -> _Standing:
+    successes = lesson.evidence.fixes + lesson.evidence.passed
+    return _Standing(_RANKS[lesson.state], successes, place, lesson.id)

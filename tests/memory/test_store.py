@@ -1,6 +1,7 @@
 """The ledger's lessons and their index, on real Redis and Chroma, with a stand-in embedder."""
 
 import secrets
+import tracemalloc
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,6 +14,8 @@ from reflexq.memory.index.search import Search
 from reflexq.memory.index.sync import Index, address
 from reflexq.memory.lesson import lesson_id
 from reflexq.memory.recall import recall_relevant
+from reflexq.memory.store.eviction import Eviction
+from reflexq.memory.store.keys import Keyspace
 from reflexq.memory.store.lessons import LessonStore
 from reflexq.pipelines.errors import Blocked
 from reflexq.pipelines.options import Options
@@ -110,6 +113,23 @@ def test_the_cap_holds_when_many_workers_write_at_once(store):
         list(pool.map(lambda n: add(store, f"Follow rule {n}."), range(200)))
     assert 38 <= store.size("lessons") <= 40
     assert store.get([proven])
+
+
+def test_an_eviction_does_not_hold_the_texts_that_it_will_delete(stack, store):
+    ids = [add(store, f"Follow rule {n}.") for n in range(50)]
+
+    def of_a_megabyte_each(category):
+        return (one.replacing(text=one.text.ljust(2**20)) for one in store.all(category))
+
+    eviction = Eviction(Keyspace(stack.redis, store.namespace), of_a_megabyte_each, store.delete)
+    tracemalloc.start()
+    try:
+        eviction.set_capacity(1)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 10 * 2**20
+    assert list(store.get(ids)) == ids[-1:]
 
 
 def test_a_retired_lesson_with_many_sources_does_not_hide_the_others(store, index):
