@@ -34,14 +34,16 @@ with deferring_iri_grammar():
 
 Value = TypeVar("Value")
 
+# After so many changes Chroma saves the whole index. Until then, each write reads them again.
+CHANGES_A_SAVE = 256
+
 _DATABASE = "reflexq"
 _THREAD = "reflexq-chroma"
 _HNSW: Any = {
     "space": "cosine",
     # At Chroma's default of 100, a search of a million entries misses one in seven of the nearest.
     "ef_search": 400,
-    # After so many changes Chroma saves the whole index. Until then, each write reads them again.
-    "sync_threshold": 64,
+    "sync_threshold": CHANGES_A_SAVE,
 }
 _starting = threading.Lock()
 

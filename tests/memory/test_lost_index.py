@@ -7,6 +7,7 @@ import pytest
 
 from reflexq.backend import Backend
 from reflexq.memory.index.chroma import Chroma
+from reflexq.memory.index.chroma_client import CHANGES_A_SAVE
 from reflexq.memory.index.sync import Index, address
 from reflexq.memory.lesson import lesson_id
 from reflexq.memory.store.index_log import lesson_of
@@ -183,7 +184,7 @@ def test_workers_can_all_make_a_namespace_s_first_searches_at_once(stack, store)
 def test_a_collection_that_chroma_can_no_longer_read_is_made_again(fresh_home):
     with closing(Backend(load_settings())) as backend:
         store, url = LessonStore(backend.redis, "damaged"), backend.chroma_url()
-        for number in range(100):  # Enough for Chroma to save the index.
+        for number in range(CHANGES_A_SAVE):
             add(store, "Use cents.", f"job{number} item{number}")
         assert Index(Chroma(url), WordCounts()).search(store, "tasks", "job7 item7", 1)
     [written] = (fresh_home / "chroma").glob("*/*.pickle")

@@ -8,6 +8,7 @@ import httpx2
 import pytest
 
 from reflexq.memory.index.chroma import Chroma
+from reflexq.memory.index.chroma_client import CHANGES_A_SAVE
 from reflexq.memory.index.sync import Index
 from reflexq.memory.store.lessons import LessonStore
 from reflexq.stack.child import free_port, is_listening
@@ -49,14 +50,16 @@ def test_recall_works_in_more_namespaces_than_chroma_can_keep_open(serving, tmp_
             # By now each has been closed to make room, and must come back whole.
             assert {len(index.search(store, "tasks", task, 5)) for store in stores} == {count}
 
-        for number in range(64):  # Chroma saves these, but not the next.
-            add(stores[0], "Follow rule 3.", f"job{number}")
+        for number in range(CHANGES_A_SAVE):  # Chroma saves these, but not the next.
+            # No two vectors are equal, since a search can miss one of many that are.
+            rows, columns = divmod(number, 16)
+            add(stores[0], "Follow rule 3.", "job" + " row" * rows + " column" * columns)
         index.refresh(stores[0])
         add(stores[0], "Follow rule 4.", "count the cards")
         for store in stores:
             index.search(store, "tasks", "job", 5)
         time.sleep(1)
-        assert len(index.search(stores[0], "tasks", "job", 100)) == 67
+        assert len(index.search(stores[0], "tasks", "job", 1000)) == CHANGES_A_SAVE + 3
 
 
 def test_a_database_that_chroma_cannot_read_is_begun_again(serving, fresh_home):
