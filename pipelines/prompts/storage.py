@@ -29,18 +29,19 @@ def packed(
 ) -> tuple[list[str], dict[str, str]]:
     """The prompt's digests, and the texts that the batch must keep for them."""
     own = set(_texts_of(task, run))
-    frame: list[list[Piece]] = [[said_in(message, task.functions or ())] for message in messages]
-    used: list[str] = []
+    contents = [said_in(message, task.functions or ()) for message in messages]
+    frame: list[list[Piece]] = [[content] for content in contents]
     # The longest go first, since one text may quote another.
-    for text in sorted(own.union(shared) - {""}, key=lambda text: (-len(text), text)):
-        if any(isinstance(piece, str) and text in piece for pieces in frame for piece in pieces):
-            frame = [list(_without(text, len(used), pieces)) for pieces in frame]
-            used.append(text)
+    known = sorted(own.union(shared) - {""}, key=lambda text: (-len(text), text))
+    for number, text in enumerate(known):
+        for place, content in enumerate(contents):
+            if text in content:
+                frame[place] = list(_without(text, number, frame[place]))
     roles = [message["role"] for message in messages]
     # Numbered anew in order of appearance, so that the texts' lengths do not change the frame.
     order = list(dict.fromkeys(p for pieces in frame for p in pieces if isinstance(p, int)))
     frame = [[order.index(p) if isinstance(p, int) else p for p in pieces] for pieces in frame]
-    texts = [json.dumps([roles, frame], ensure_ascii=False), *(used[place] for place in order)]
+    texts = [json.dumps([roles, frame], ensure_ascii=False), *(known[number] for number in order)]
     return list(map(_digest, texts)), {_digest(text): text for text in texts if text not in own}
 
 
