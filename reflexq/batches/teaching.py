@@ -149,7 +149,7 @@ class _Fates:
 def _index_meanwhile(
     backend: Backend, store: LessonStore, pages: Iterator[int], progress: Callable[[int], object]
 ) -> None:
-    """Each page is embedded while the next is stored, so that the embedder never waits."""
+    """Each page is indexed while the next is stored."""
     stored, indexes = next(pages, 0), True
     with ThreadPoolExecutor(1) as pool:
         while done := stored:
