@@ -7,12 +7,14 @@ know which request a token belongs to.
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
+from math import prod
+from mmap import mmap
 from typing import Any
 
 import torch
 from transformers import AttentionInterface
 
-from reflexq.local_model.kv_cache import Context, Piece
+from reflexq.local_model.kv_cache import Context, Piece, in_whole_pages
 
 
 class BatchedModel:
@@ -92,11 +94,19 @@ def _attention(
 
 
 def _store(context: Context, layer: int, state: Any) -> None:
-    block, count = context.own, state.shape[2]
-    stored = block.layers.get(layer, state[:, :, :0])
-    if missing := block.capacity - stored.shape[2]:
-        stored = block.layers[layer] = torch.nn.functional.pad(stored, (0, 0, 0, missing))
-    stored[:, :, block.length - count : block.length] = state
+    block, (_, heads, count, width) = context.own, state.shape
+    if layer not in block.layers:
+        block.layers[layer] = _reserved(2, heads, in_whole_pages(block.limit), width)
+    block.layers[layer][:, :, block.length - count : block.length] = state
+
+
+def _reserved(*shape: int) -> Any:
+    """A tensor that takes memory only where it is written, and gives it back when it is dropped.
+
+    On the heap, these long-lived tensors leave gigabytes of gaps among those of a forward pass.
+    """
+    pages = mmap(-1, prod(shape) * torch.float32.itemsize)
+    return torch.frombuffer(pages, dtype=torch.float32).view(shape)
 
 
 def _matmul(grouped: Any, matrix: Any) -> Any:

@@ -12,8 +12,12 @@ MAX_CACHED_TOKENS = 4096
 # A shared prefix is rounded down to a multiple of this many tokens. Requests then tend to share
 # identical pieces, and attention handles such a piece once for all of them.
 _SHARE_UNIT = 8
-# A block is copied to a larger tensor once in this many tokens.
-_GROWTH_UNIT = 16
+# One head's keys for this many tokens fill a page of memory, in the default model.
+_TOKENS_A_PAGE = 16
+
+
+def in_whole_pages(tokens: int) -> int:
+    return ceil(tokens / _TOKENS_A_PAGE) * _TOKENS_A_PAGE
 
 
 @dataclass(eq=False)
@@ -24,11 +28,6 @@ class Block:
     """The most tokens that it may reach. Most replies end long before that."""
     length: int = 0
     layers: dict[int, Any] = field(default_factory=dict)
-
-    @property
-    def capacity(self) -> int:
-        """The tokens that its tensors have room for."""
-        return ceil(self.length / _GROWTH_UNIT) * _GROWTH_UNIT
 
 
 class Piece(NamedTuple):
@@ -83,7 +82,7 @@ class PrefixCache:
     def size(self) -> int:
         """In tokens. A block stays whole for as long as any piece of it is borrowed."""
         blocks = {piece.block for context in self._ended for piece in context.pieces}
-        return sum(block.capacity for block in blocks)
+        return sum(in_whole_pages(block.length) for block in blocks)
 
 
 def _prefix(pieces: list[Piece], tokens: int) -> list[Piece]:

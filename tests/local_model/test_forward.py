@@ -1,5 +1,6 @@
-from weakref import WeakSet
+import gc
 
+import psutil
 import pytest
 import torch
 from hypothesis import given
@@ -14,7 +15,7 @@ from reflexq.local_model.kv_cache import PrefixCache
 pytestmark = pytest.mark.slow
 
 
-def tiny(architecture):
+def tiny(architecture, head_dim=8):
     config = AutoConfig.for_model(
         architecture,
         vocab_size=100,
@@ -23,7 +24,7 @@ def tiny(architecture):
         num_hidden_layers=4,
         num_attention_heads=4,
         num_key_value_heads=2,
-        head_dim=8,
+        head_dim=head_dim,
         sliding_window=12,
         initializer_range=0.3,
         pad_token_id=0,
@@ -54,18 +55,27 @@ def test_conversations_read_together_and_in_parts_give_what_transformers_does(ar
     torch.testing.assert_close(logits, torch.stack([*exact, exact[1]]), atol=1e-3, rtol=1e-3)
 
 
-def test_short_replies_under_a_high_limit_keep_no_more_memory_than_the_cache_allows(monkeypatch):
+def resident_in_mappings():
+    """Linux lists anonymous shared memory as /dev/zero."""
+    mappings = psutil.Process().memory_maps()
+    return sum(mapping.rss for mapping in mappings if mapping.path.startswith("/dev/zero"))
+
+
+def test_short_replies_keep_no_more_memory_than_the_cache_allows_and_give_it_back(monkeypatch):
     monkeypatch.setattr(kv_cache, "MAX_CACHED_TOKENS", 64)
-    batched, cache, blocks = BatchedModel(tiny("llama")), PrefixCache(), WeakSet()
+    layers, keys_and_values, heads, width, float32 = 4, 2, 2, 64, 4
+    batched, cache = BatchedModel(tiny("llama", width)), PrefixCache()
+    gc.collect()
+    before = resident_in_mappings()
     for token in range(20, 60):
         prompt = [*range(3, 19), token]
         context = cache.open(prompt, len(prompt) + 512, [])
         batched.forward({context: prompt[len(context.tokens) :]})
         cache.keep(context)
-        blocks.add(context.own)
-    kept = sum(tensor.nbytes for block in blocks for tensor in block.layers.values())
-    layers, keys_and_values, heads, width, float32 = 4, 2, 2, 8, 4
+    kept = resident_in_mappings() - before
     assert 0 < kept <= 64 * layers * keys_and_values * heads * width * float32
+    del cache, context
+    assert resident_in_mappings() == before
 
 
 @given(st.lists(st.lists(st.tuples(st.integers(0, 1), st.integers(1, 40)), min_size=1, max_size=4)))
