@@ -1,6 +1,7 @@
 """Keeps a namespace within its capacity, by evicting what has been least useful."""
 
 import heapq
+import json
 from collections.abc import Callable, Iterator
 from itertools import chain, starmap
 from typing import NamedTuple
@@ -11,18 +12,16 @@ from reflexq.memory.store.keys import Category, Keyspace
 DEFAULT_CAPACITY = 100_000
 
 _LOCK_SECONDS = 60
+_PAGE = 500
 _RANKS: dict[State, int] = {"retired": 0, "candidate": 1, "verified": 2}
 
 
 class Eviction:
     def __init__(
-        self,
-        keyspace: Keyspace,
-        oldest_first: Callable[[Category], Iterator[Lesson]],
-        delete: Callable[..., None],
+        self, keyspace: Keyspace, oldest_first: Callable[[Category], Iterator[Lesson]]
     ) -> None:
-        self._redis, self._key = keyspace.redis, keyspace.key
-        self._oldest_first, self._delete = oldest_first, delete
+        self._redis, self._key, self._run = keyspace.redis, keyspace.key, keyspace.run
+        self._oldest_first = oldest_first
 
     @property
     def capacity(self) -> int:
@@ -30,7 +29,8 @@ class Eviction:
 
     def set_capacity(self, capacity: int) -> None:
         self._redis.hset(self._key("settings"), "capacity", capacity)
-        self._evict_down_to(capacity)
+        while self._evict_down_to(capacity):
+            pass
 
     def evict_excess(self) -> None:
         """Ranking reads every lesson, so only one worker does it, and frees 5% of the capacity."""
@@ -46,18 +46,20 @@ class Eviction:
                 return
 
     def _evict_down_to(self, size: int) -> int:
-        """The least useful go first, and among equals the oldest. Pins and edits never go."""
+        """The least useful go first, and among equals the oldest. Pins and edits never go.
+
+        Returns how many it chose. A person may save some of those meanwhile.
+        """
         if (excess := self._size() - size) <= 0:
             return 0
         everything = chain(self._oldest_first("examples"), self._oldest_first("lessons"))
         edited = set(self._redis.zrange(self._key("edited"), 0, -1))
         others = (one for one in everything if one.state != "pinned" and one.id not in edited)
-        evicted = heapq.nsmallest(excess, starmap(_standing, enumerate(others)))
-        # A retired lesson's id is kept, so that it stays retired if it is learnt again.
-        if retired := [one.id for one in evicted if one.rank == _RANKS["retired"]]:
-            self._redis.sadd(self._key("retired"), *retired)
-        self._delete(*(one.id for one in evicted))
-        return len(evicted)
+        lowest = heapq.nsmallest(excess, starmap(_standing, enumerate(others)))
+        chosen = [(one.id, one.rank == _RANKS["retired"]) for one in lowest]
+        for start in range(0, len(chosen), _PAGE):
+            self._run("eviction_evict", json.dumps(chosen[start : start + _PAGE]))
+        return len(chosen)
 
     def _size(self) -> int:
         return sum(self._redis.zcard(self._key(name)) for name in ("lessons", "examples"))

@@ -59,7 +59,7 @@ class LessonStore:
         self.teachings = Teachings(keyspace)
         self.showings = Showings(keyspace)
         self.suspects = Suspects(keyspace)
-        self.eviction = Eviction(keyspace, self.all, self.delete)
+        self.eviction = Eviction(keyspace, self.all)
 
     def add(self, lesson: Lesson, source: Source, *, replaces: bool = False) -> bool:
         """Returns whether anything was new. A known lesson keeps its text, state and evidence.

@@ -1,5 +1,7 @@
 """A person's changes to the examples act at once, last, and can be taken back."""
 
+import heapq
+
 import pytest
 
 from reflexq import InputError, Memory, Task, Trial
@@ -89,6 +91,22 @@ def test_an_edit_outlasts_any_number_of_batches_a_recheck_and_eviction(memory, s
     memory.teach(ROWS[:3])
     memory.capacity = 1
     assert list(memory.examples()) == [edited]
+
+
+@pytest.mark.parametrize("save", [Memory.pin, lambda memory, id: memory.edit(id, "delivery")])
+def test_a_pin_or_an_edit_made_during_an_eviction_outlasts_it(memory, store, monkeypatch, save):
+    memory.teach([{"prompt": LATE, "expected": "login"}, *ROWS[:3]])
+    rank = heapq.nsmallest
+
+    def rank_and_be_overtaken(*arguments):
+        lowest = rank(*arguments)
+        monkeypatch.setattr(heapq, "nsmallest", rank)
+        save(memory, example_id(LATE))
+        return lowest
+
+    monkeypatch.setattr(heapq, "nsmallest", rank_and_be_overtaken)
+    memory.capacity = 1
+    assert [one.id for one in memory.examples()] == [example_id(LATE)]
 
 
 def test_an_edit_keeps_the_instructions_and_an_export_keeps_the_edit(stack, memory, name, tmp_path):
