@@ -1,4 +1,5 @@
 import gc
+from mmap import PAGESIZE
 
 import psutil
 import pytest
@@ -63,7 +64,8 @@ def resident_in_mappings():
 
 def test_short_replies_keep_no_more_memory_than_the_cache_allows_and_give_it_back(monkeypatch):
     monkeypatch.setattr(kv_cache, "MAX_CACHED_TOKENS", 64)
-    layers, keys_and_values, heads, width, float32 = 4, 2, 2, 64, 4
+    layers, keys_and_values, heads, float32 = 4, 2, 2, 4
+    width = PAGESIZE // float32 // 16  # So that 16 tokens fill a page, as in the default model.
     batched, cache = BatchedModel(tiny("llama", width)), PrefixCache()
     gc.collect()
     before = resident_in_mappings()
