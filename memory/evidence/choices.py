@@ -64,6 +64,11 @@ class Tally(Experiment):
         return self.is_settled and chance_better_without(*self._sides, self.margin) > 0.5
 
     @property
+    def is_unproven(self) -> bool:
+        """Whether it has been measured, and was not found very likely to pay."""
+        return self.is_settled and chance_better_without(*self._sides, self.margin) > 0.1
+
+    @property
     def is_harmful(self) -> bool:
         """Whether trials very likely pass more often without it, whatever it costs."""
         return self.is_settled and chance_better_without(*self._sides) > 0.9

@@ -68,11 +68,15 @@ def hold_out(
     A retry gets the examples and the new lessons unless they do harm. Pinned ones are always shown.
     """
     shares, draws, by_id = list[float](), dict[Aid, Draw](), dict[str, Draw]()
-    for aid, members in _groups(recall, chooser):
+    on_examples_alone = not is_retry and _relies_on_examples(recall, chooser, keeps_examples)
+    distrusted = on_examples_alone or chooser.tallies["lessons"].is_dropped
+    for aid, members in _groups(recall, distrusted):
         if aid == "examples" and keeps_examples:
             continue
         if aid is None:
             shares.append(_own_share(members[0]) if chooser.explores else 0)
+        elif aid == "lessons" and on_examples_alone:
+            shares.append(1)
         else:
             is_harmful = chooser.tallies[aid].is_harmful
             shares.append(float(is_harmful) if is_retry else chooser.share_of(aid))
@@ -97,11 +101,20 @@ def hold_out(
     )
 
 
-def _groups(recall: Recall, chooser: Chooser) -> list[tuple[Aid | None, list[Lesson]]]:
+def _relies_on_examples(recall: Recall, chooser: Chooser, keeps_examples: bool) -> bool:
+    """A trial that explores nothing cannot undo a wrong choice, so lessons must earn their place.
+
+    A task's own lesson needs no such proof.
+    """
+    if chooser.explores or recall.self_taught or not chooser.tallies["lessons"].is_unproven:
+        return False
+    return bool(recall.examples) and (keeps_examples or not chooser.tallies["examples"].is_dropped)
+
+
+def _groups(recall: Recall, distrusted: bool) -> list[tuple[Aid | None, list[Lesson]]]:
     """What is shown or held out together, with the aid whose tally decides that."""
     unpinned = [one for one in recall.shown if one.state != "pinned"]
     lessons = [one for one in unpinned if one.kind != "example"]
-    distrusted = chooser.tallies["lessons"].is_dropped
     judged_alone = [one for one in lessons if _stands_alone(one, distrusted)]
     groups: list[tuple[Aid | None, list[Lesson]]] = [
         ("examples", [one for one in unpinned if one.kind == "example"]),

@@ -13,7 +13,9 @@ from reflexq.memory.evidence.holdouts import Recall, hold_out
 from reflexq.memory.index.search import Match
 from reflexq.memory.lesson import Evidence, Lesson, state_of
 from reflexq.memory.recall import choose
+from reflexq.pipelines.options import Options
 from reflexq.pipelines.records import Run, Trial
+from reflexq.workers.ledger.totals.choices import choices_in_words
 
 
 def failed(feedback="wrong", **parts):
@@ -155,6 +157,55 @@ def test_the_share_that_is_withheld_follows_the_evidence(own, whole, share):
         bool(hold_out(Recall(shown=[lesson]), chooser(whole, random)).withheld) for _ in range(2000)
     ]
     assert sum(denied) / 2000 == pytest.approx(share, rel=0.1, abs=0.005)
+
+
+def tally(aid, passed, shown, passed_without, without):
+    counts = {"shown": shown, "passed": passed, "matched": min(shown, without)}
+    counts |= {"without": without, "without_passed": passed_without, "withheld": without}
+    return {f"aid:{aid}:{name}": count for name, count in counts.items()}
+
+
+UNCLEAR = tally("lessons", 11, 39, 4, 19)
+EXAMPLE = Lesson(id="example", kind="example", question="?", text="")
+LESSONS = [
+    Lesson(id="new", text=""),
+    Lesson(id="old", text="", evidence={"shown": 9, "passed": 3}),
+    Lesson(id="helps", text="", evidence={"matched": 20, "matched_passed": 20, "withheld": 20}),
+    Lesson(id="pin", text="", state="pinned"),
+]
+
+
+@pytest.mark.parametrize(
+    ("counts", "recall", "is_retry", "withheld"),
+    [
+        (UNCLEAR, {}, False, ("new", "old")),
+        (tally("lessons", 30, 39, 4, 19), {}, False, ()),
+        (tally("lessons", 2, 8, 0, 1), {}, False, ()),
+        (UNCLEAR, {"shown": LESSONS}, False, ()),
+        (UNCLEAR | tally("examples", 2, 20, 18, 20), {}, False, ("example",)),
+        (UNCLEAR, {"self_taught": True}, False, ()),
+        (UNCLEAR, {}, True, ()),
+    ],
+    ids=["unclear", "a gain", "unmeasured", "no example", "examples harm", "its own", "a retry"],
+)
+def test_a_trial_that_explores_nothing_adds_lessons_to_examples_only_for_a_clear_gain(
+    counts, recall, is_retry, withheld
+):
+    frozen = Chooser(read_tallies(counts), Random(0), explores=False)
+    found = Recall(**{"shown": [EXAMPLE, *LESSONS], **recall})
+    assert hold_out(found, frozen, is_retry=is_retry).withheld == withheld
+
+
+def test_a_trial_that_explores_goes_on_measuring_lessons_beside_examples():
+    found, exploring = Recall(shown=[EXAMPLE, LESSONS[0]]), chooser(UNCLEAR, Random(0))
+    assert 50 < sum(not hold_out(found, exploring).withheld for _ in range(100)) < 90
+
+
+def test_a_summary_says_when_frozen_trials_would_go_without_lessons():
+    [unclear] = choices_in_words(read_tallies(UNCLEAR), Options())
+    [clear] = choices_in_words(read_tallies(tally("lessons", 30, 39, 4, 19)), Options())
+    assert unclear.endswith("so a frozen or unchecked trial with examples gets none.")
+    assert clear.endswith("30 of 39 passed with them, and 4 of 19 without.")
 
 
 @pytest.mark.parametrize(

@@ -48,9 +48,16 @@ def choices_in_words(tallies: Tallies, options: Options) -> Iterator[str]:
         passes = _of(retries.passed + retries.without_passed, retries.shown + retries.without)
         yield f"Failures go straight to {options.escalate_to}: {passes} retries passed without it."
         is_free |= {"history": False, "reflection": False}
-    yield from (
-        _sentence(aid, tally) for aid, tally in tallies.items() if tally.shown and is_free[aid]
-    )
+    for aid, tally in tallies.items():
+        if tally.shown and is_free[aid]:
+            yield _sentence(aid, tally) + _exception(aid, tallies)
+
+
+def _exception(aid: Aid, tallies: Tallies) -> str:
+    lessons, examples = tallies["lessons"], tallies["examples"]
+    if aid != "lessons" or lessons.is_dropped or not lessons.is_unproven or examples.is_dropped:
+        return ""
+    return " That is no clear gain, so a frozen or unchecked trial with examples gets none."
 
 
 def _sentence(aid: Aid, tally: Tally) -> str:
