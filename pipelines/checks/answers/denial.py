@@ -8,8 +8,8 @@ _HINT = re.compile(r"[NnUu≠=不并]")
 _BEFORE = re.compile(
     r"""
     (?: (?:\bnot|n['’]t|\bnever|\bcannot|\bno\ longer|\bneither|\bnor|\banything\ but|\bI\ doubt)
-        (?:\ (?:be|equal|to|exactly|think|believe|say|that|it|it's|is|the|answer|option
-               |in|an?|really|actually|located|called|(?:city|town)\ of)\b)*+
+        (?>(?:\ (?:be|equal|to|exactly|think|believe|say|that|it|it's|is|the|answer|option
+               |in|an?|really|actually|located|called|(?:city|town)\ of)\b)*)
       | \b(?:more|less|greater|fewer|rather|(?<!none\ )other)\ than | \binstead\ of
       | ≠ | != | \\neq? | 不(?:是|等于|为|选) | 并非 | 不在
     ) [\ *`"($]*+ \Z

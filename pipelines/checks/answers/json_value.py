@@ -24,15 +24,15 @@ MAX_DEPTH = 40
 _MAX_ATTEMPTS = 20
 
 _LANGUAGES = {"json", "jsonc", "json5", "js", "javascript", "python"}
-_STRING = r'"(?:[^"\\]++|\\.)*+(?:"|\\?\Z)'
-_SINGLE_QUOTED = r"(?<![\w\\])'(?:[^'\\\n]++|\\.)*+'"
+_STRING = r'"(?>(?:[^"\\]++|\\.)*)(?:"|\\?\Z)'
+_SINGLE_QUOTED = r"(?<![\w\\])'(?>(?:[^'\\\n]++|\\.)*)'"
 _COMMENT = r"(?<!:)//[^\n]*+|/\*.*?(?:\*/|\Z)"
 _BRACKET = re.compile(rf"{_STRING}|{_SINGLE_QUOTED}|{_COMMENT}|[\[\]{{}}]", re.DOTALL)
 _SLIP = re.compile(
     rf"""
       {_STRING}
     | (?P<quoted>{_SINGLE_QUOTED})
-    | (?P<surplus>{_COMMENT} | ,(?=(?:\s|{_COMMENT})*+[\]}}]))
+    | (?P<surplus>{_COMMENT} | ,(?=(?>(?:\s|{_COMMENT})*)[\]}}]))
     | \b(?P<key>[^\W\d]\w*+)(?=\s*+:)
     | \b(?P<constant>True|False|None)\b
     """,

@@ -13,8 +13,8 @@ from reflexq.pipelines.checks.answers.tags import tagged_span
 _BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
 _FACTOR = re.compile(r"\A ?(?:\\sqrt ?\{?\w++\}?|\\pi\b)")
 _BETWEEN_BOXES = re.compile(
-    r"(?:[\s$]|\\[()\[\] ,;]|\\q?quad|\\text\{|\})*+(?:,? ?(?:and|or|[和或])|[,;，])"
-    r"(?:[\s$]|\\[()\[\] ,;]|\\q?quad|\}|\\text\{|and|or)*+(?:\w{1,3} ?= ?)?"
+    r"(?>(?:[\s$]|\\[()\[\] ,;]|\\q?quad|\\text\{|\})*)(?:,? ?(?:and|or|[和或])|[,;，])"
+    r"(?>(?:[\s$]|\\[()\[\] ,;]|\\q?quad|\}|\\text\{|and|or)*)(?:\w{1,3} ?= ?)?"
 )
 # "####" also starts a Markdown heading, and "A:" an option, so they count only on the last line.
 _LAST_LINE = re.compile(

@@ -14,7 +14,7 @@ from reflexq.pipelines.checks.answers.marked import last_marked_answer
 
 _BOLD = re.compile(
     r"\*\*(?P<inside>(?=\S)[^*\n]*[^*\s:：])\*\*(?![:：])"
-    r"(?P<scale>(?: ?(?:hundred|thousand|[mb]illion|trillion|[百千万亿]))*+)"
+    r"(?P<scale>(?>(?: ?(?:hundred|thousand|[mb]illion|trillion|[百千万亿]))*))"
 )
 _HEADING = re.compile(
     r"#|\W*+(?:step|solution|explanation|reasoning|analysis|answer|result)s?\b"

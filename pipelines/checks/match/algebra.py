@@ -30,7 +30,7 @@ _UNIT = rf" ++(?!{_CHANGES_IT})(?:(?:square |cubic )?[a-z]{{4,}}|[cmk]m|kg|ft)(?
 _SPELLINGS = [
     (re.compile(pattern), latex)
     for pattern, latex in (
-        (r"\A(?:[*`$ ]|\\[(\[])++|(?:[*`$ .]|\\[)\]])++\Z|\$|\\\)(?= )", ""),
+        (r"\A(?>(?:[*`$ ]|\\[(\[])+)|(?>(?:[*`$ .]|\\[)\]])+)\Z|\$|\\\)(?= )", ""),
         (r"(?:√|(?<!\\)sqrt) ?(?:\(([^()]++)\)|(\d++|[a-z]\b))", r"\\sqrt{\1\2}"),
         (r"(?<![\\a-z])(pi|sin|cos|tan|log|ln|exp)\b", r"\\\1"),
         (r"(?<=\d) (\d++)/(\d++)", r"\\frac{\1}{\2}"),
@@ -41,15 +41,15 @@ _SPELLINGS = [
 _SUPERSCRIPT = re.compile("[⁻⁰¹²³⁴⁵⁶⁷⁸⁹]++")
 # No quotes, and no words: nothing that gets through can be a program.
 _FORMULA = re.compile(
-    r"(?:\\(?:begin|end)\{[a-z]++\}|\\[A-Za-z]++|[A-Za-z]{1,2}+(?![A-Za-z])|_(?!_)"
-    r"|[-+*/^=<>!|&,.(){}\[\]\\ 0-9])++"
+    r"(?>(?:\\(?:begin|end)\{[a-z]++\}|\\[A-Za-z]++|[A-Za-z]{1,2}+(?![A-Za-z])|_(?!_)"
+    r"|[-+*/^=<>!|&,.(){}\[\]\\ 0-9])+)"
 )
 _NOTATION = re.compile(
     r"\\[A-Za-z]{2}|\^|\A\(.*\d.*,.*[)\]]\Z|\A[(\[].*,.*\d.*\)\Z"
     r"|[a-z] ?[+=<>] ?[-\w(]|\d ?\+ ?\d*[a-z]|\d[a-z] ?- ?\w|[a-z] - \w"
 )
 _UNFINISHED = re.compile(r"[\d})] *+(?:[-+*,]|\\times|\\cdot|\\div|or\b)")
-_CLOSING_MATHS = re.compile(r"(?:\$\$?|\\[(\[])(?:(?!\\[(\[])[^$])++\$?\$?[.\s]*+\Z")
+_CLOSING_MATHS = re.compile(r"(?:\$\$?|\\[(\[])(?>(?:(?!\\[(\[])[^$])+)\$?\$?[.\s]*+\Z")
 _LISTED = re.compile(r"(?:\$|\\\))(?:,|,? or|,? and) \Z")
 
 

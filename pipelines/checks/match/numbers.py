@@ -30,7 +30,8 @@ _NUMBER = re.compile(
     (?<![0-9A-Za-z_^√]) (?<!\^[{(-]) (?<!\^[{(]-) (?<!sqrt[{(])
     (?P<sign>(?<!\))-)? (?P<currency>[$€£¥]\ ?)? (?P<late_sign>(?<=[$€£¥])-)?
     (?P<digits>
-        (?: (?:\d{1,3}(?:,\d{3})++(?!\d) | [1-9]\d{0,2}(?:\ \d{3}(?![\d/]))++ | \d++) (?:\.\d++)?
+        (?: (?:\d{1,3}(?>(?:,\d{3})+)(?!\d) | [1-9]\d{0,2}(?>(?:\ \d{3}(?![\d/]))+) | \d++)
+            (?:\.\d++)?
           | (?<!\.)\.\d++
         )
         (?:[eE][-+]?\d++)?
@@ -56,7 +57,7 @@ _LATEX_FRACTION = re.compile(r"(?<!\d)(?<!\d )\\[dt]?frac\{(-?\d+)\}\{(\d+)\}(?!
 _WORDED_SIGN = re.compile(r"(?:\b[Nn]egative|(?:\A|(?<=is )|(?<== ))minus|(?<== )-) (?=\d)")
 # All that a box may hold after its number. Any other single letter is a variable.
 _BOXED_UNIT = re.compile(
-    r"(?:[ ~°$*/.]|\^\{?(?:\\circ|[23])\}?|\\?[^\W\d_]{2,}+|[mgshLCFKJNVW]|[^\x00-\x7f])*+"
+    r"(?>(?:[ ~°$*/.]|\^\{?(?:\\circ|[23])\}?|\\?[^\W\d_]{2,}+|[mgshLCFKJNVW]|[^\x00-\x7f])*)"
     r"(?: ?(?:=|\\approx).*)?"
 )
 _FORMULA = re.compile(r"[√π]|\\(?:[dt]?frac|sqrt|pi)")

@@ -16,12 +16,12 @@ _CODE_LINE = re.compile(
     | (?:async\ )?(?:if|elif|for|while|with|except|match)\b.*(?::|[(\[{,\\]$)
     | (?:else|try|finally)\s*: | (?:return|yield|raise|assert|del|global|await)\b | pass$
     | [A-Za-z_][\w.]*+[(\[]
-    | [A-Za-z_][\w.]*+(?:,\ ?[\w.*]++)*+(?::\ ?[\w.\[\], |]+?)?\ *+(?:[-+*/%&|^]|//|<<|>>)?=(?!=)
+    | [A-Za-z_][\w.]*+(?>(?:,\ ?[\w.*]++)*)(?::\ ?[\w.\[\], |]+?)?\ *+(?:[-+*/%&|^]|//|<<|>>)?=(?!=)
     """,
     re.VERBOSE | re.ASCII,
 )
 _CONTINUATION = re.compile(r"""$|[\s#)\]}]|[rbf]?(?:\"{3}|'{3})""")
-_LEXEME = re.compile(r"""\#.*|\"{3}|'{3}|"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'|\\.""")
+_LEXEME = re.compile(r"""\#.*|\"{3}|'{3}|"(?>(?:\\.|[^"\\])*)"|'(?>(?:\\.|[^'\\])*)'|\\.""")
 _CALL_START = re.compile(r"(?<![\w.])([A-Za-z_]\w*+)[\w.]*+\(", re.ASCII)
 _MAX_CALL_CHARS = 2000
 

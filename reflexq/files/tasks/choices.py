@@ -12,8 +12,8 @@ from reflexq.pipelines.questions.choices import lettered
 Options = list[tuple[str | None, str]]
 """Each option's own label, if it has one, and its text."""
 
-_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+["]"""
-_PRINTED_LIST = re.compile(rf"\[(?:(?:{_QUOTED}),?\s*+)++\]")
+_QUOTED = r"""'(?>(?:[^'\\]|\\.)*)'|"(?>(?:[^"\\]|\\.)*)["]"""
+_PRINTED_LIST = re.compile(rf"\[(?>(?:(?:{_QUOTED}),?\s*+)+)\]")
 
 
 def printed_list(cell: str) -> list[str] | None:
