@@ -48,6 +48,12 @@ def on_screen(page):
     return page.locator(".row:visible")
 
 
+def intercept_decisions(page, handler):
+    """Call it before the page loads: Chromium misses some requests just after a route changes."""
+    assert "/review" not in page.url
+    page.route("**/review?*revision=*", handler)
+
+
 def errors(batch):
     return sum(one.model_answer != one.metadata["label"] for one in batch.results())
 
@@ -96,9 +102,9 @@ def test_tickets_are_taught_answered_and_corrected_by_keyboard_and_the_next_batc
 
 def test_keys_act_on_the_row_on_screen_however_slow_the_server(page, served, client):
     batch = echoes(client, 5)
+    held, is_slow = [], True
+    intercept_decisions(page, lambda route: held.append(route) if is_slow else route.continue_())
     page.goto(served.url + link("/review", batch=batch.id))
-    held = []
-    page.route("**/review?*revision=*", lambda route: held.append(route))
     page.keyboard.type("aseplease ask\nuuus")
     expect(on_screen(page)).to_have_attribute("data-id", "t1")
     page.keyboard.type("emine\n")
@@ -106,7 +112,10 @@ def test_keys_act_on_the_row_on_screen_however_slow_the_server(page, served, cli
     page.keyboard.down("a")  # The key is held, and repeats.
     page.keyboard.type("wax")  # A word that was meant for a field.
     expect(on_screen(page)).to_have_attribute("data-id", "t3")
-    page.unroute("**/review?*revision=*")
+    assert not any(one.reviewed for one in batch.results())
+    is_slow = False
+    for route in held:
+        route.continue_()
     expect(page.locator(".progress")).to_contain_text("1 corrected, 1 confirmed")
     on_screen(page).get_by_role("button", name="Accept").dblclick()
     expect(page.locator(".progress")).to_contain_text("2 left")
@@ -147,11 +156,14 @@ def test_a_label_that_is_typed_in_full_is_the_one_that_is_saved(page, served, cl
 
 
 def test_an_undo_that_fails_says_that_the_decision_stands(page, served, client):
+    def fail_undo(route):
+        return route.abort() if route.request.post_data == "action=undo" else route.continue_()
+
     batch = echoes(client, 1)
+    intercept_decisions(page, fail_undo)
     page.goto(served.url + link("/review", batch=batch.id))
     page.keyboard.type("a")
     expect(page.locator(".progress")).to_contain_text("1 confirmed")
-    page.route("**/review?*revision=*", lambda route: route.abort())
     page.keyboard.press("u")
     expect(page.locator("#troubles")).to_contain_text("(accepted)")
     assert "Not undone" in page.locator("#troubles").inner_text()
