@@ -103,8 +103,11 @@ class LessonStore:
 
     def sources_of_examples(self, examples: Sequence[str]) -> dict[str, list[Source]]:
         """In one round trip. Unlike a lesson, an example has only a few."""
-        rows = self._run("lessons_sources", *examples).split("\n") if examples else []
-        return {one: _SOURCES.validate_json(row) for one, row in zip(examples, rows, strict=True)}
+        rows = self._run("lessons_sources", *examples) if examples else []
+        return {
+            example: [source for stored in row for source in _sources(*stored)]
+            for example, row in zip(examples, rows, strict=True)
+        }
 
     def sources_from(self, lesson: str, task: str) -> list[Source]:
         fields = [f"{which}:{digest(task)}" for which in ("source", "later")]
@@ -246,8 +249,10 @@ def _sources_in(stored: dict[str, str]) -> list[Source]:
 
 
 def _sources(first: str | None, later: str | None) -> list[Source]:
-    stored = [json.loads(first), *json.loads(later or "[]")] if first else []
-    return [Source.model_validate(source) for source in stored]
+    """Those of one task."""
+    if not first:
+        return []
+    return [Source.model_validate_json(first), *(_SOURCES.validate_json(later) if later else ())]
 
 
 def _indexes(lesson: Lesson, source: Source) -> list[IndexName]:
