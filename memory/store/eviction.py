@@ -56,7 +56,7 @@ class Eviction:
         edited = set(self._redis.zrange(self._key("edited"), 0, -1))
         others = (one for one in everything if one.state != "pinned" and one.id not in edited)
         lowest = heapq.nsmallest(excess, starmap(_standing, enumerate(others)))
-        chosen = [(one.id, one.rank == _RANKS["retired"]) for one in lowest]
+        chosen = [(one.id, one.rank == _RANKS["retired"], one.harms) for one in lowest]
         for start in range(0, len(chosen), _PAGE):
             self._run("eviction_evict", json.dumps(chosen[start : start + _PAGE]))
         return len(chosen)
@@ -72,8 +72,9 @@ class _Standing(NamedTuple):
     successes: int
     place: int
     id: str
+    harms: bool
 
 
 def _standing(place: int, lesson: Lesson) -> _Standing:
     successes = lesson.evidence.fixes + lesson.evidence.passed
-    return _Standing(_RANKS[lesson.state], successes, place, lesson.id)
+    return _Standing(_RANKS[lesson.state], successes, place, lesson.id, lesson.evidence.harms)

@@ -93,20 +93,45 @@ def test_an_edit_outlasts_any_number_of_batches_a_recheck_and_eviction(memory, s
     assert list(memory.examples()) == [edited]
 
 
-@pytest.mark.parametrize("save", [Memory.pin, lambda memory, id: memory.edit(id, "delivery")])
-def test_a_pin_or_an_edit_made_during_an_eviction_outlasts_it(memory, store, monkeypatch, save):
-    memory.teach([{"prompt": LATE, "expected": "login"}, *ROWS[:3]])
+def evict_meanwhile(memory, monkeypatch, decide):
+    """Evicts all but one. A person decides about LATE's example once the rest are chosen."""
     rank = heapq.nsmallest
 
     def rank_and_be_overtaken(*arguments):
         lowest = rank(*arguments)
         monkeypatch.setattr(heapq, "nsmallest", rank)
-        save(memory, example_id(LATE))
+        decide(memory, example_id(LATE))
         return lowest
 
     monkeypatch.setattr(heapq, "nsmallest", rank_and_be_overtaken)
     memory.capacity = 1
+
+
+@pytest.mark.parametrize("save", [Memory.pin, lambda memory, id: memory.edit(id, "delivery")])
+def test_a_pin_or_an_edit_made_during_an_eviction_outlasts_it(memory, monkeypatch, save):
+    memory.teach([{"prompt": LATE, "expected": "login"}, *ROWS[:3]])
+    evict_meanwhile(memory, monkeypatch, save)
     assert [one.id for one in memory.examples()] == [example_id(LATE)]
+
+
+def test_what_is_restored_during_an_eviction_is_not_evicted_as_retired(memory, monkeypatch):
+    memory.teach([*ROWS[:3], {"prompt": LATE, "expected": "login"}])
+    memory.retire(example_id(LATE))
+    evict_meanwhile(memory, monkeypatch, Memory.restore)
+    assert [(one.id, one.state) for one in memory.examples()] == [(example_id(LATE), "candidate")]
+
+
+def test_what_is_retired_during_an_eviction_stays_retired_if_it_is_learnt_again(
+    memory, store, monkeypatch
+):
+    lesson = Lesson(id=example_id(LATE), text="Apologise for a late parcel.")
+    store.add(lesson, Source(task=LATE))
+    store.add(Lesson(id="newer", text="Give the order's number."), Source(task=LATE))
+    evict_meanwhile(memory, monkeypatch, Memory.retire)
+    assert not store.get([lesson.id])
+    memory.capacity = 2
+    store.add(lesson, Source(task=LATE))
+    assert memory.get(lesson.id).state == "retired"
 
 
 def test_an_edit_keeps_the_instructions_and_an_export_keeps_the_edit(stack, memory, name, tmp_path):
