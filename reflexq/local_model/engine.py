@@ -50,8 +50,8 @@ class Engine:
         if self._waiting and not is_prefilling and len(self._running) < MAX_JOBS:
             job = self._waiting[0]
             context = self._open(job)
-            room = MAX_RUNNING_TOKENS - sum(other.own.limit for other in self._running)
-            if context.own.limit <= room or not self._running:
+            needed = self._cache.size_beyond([*self._running, context])
+            if needed <= MAX_RUNNING_TOKENS or not self._running:
                 self._running[context] = self._waiting.popleft()
 
     def _open(self, job: Job) -> Context:

@@ -1,6 +1,6 @@
 """The attention keys and values of each request, and the cache that shares common prefixes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from math import ceil
@@ -81,8 +81,21 @@ class PrefixCache:
     @property
     def size(self) -> int:
         """In tokens. A block stays whole for as long as any piece of it is borrowed."""
-        blocks = {piece.block for context in self._ended for piece in context.pieces}
-        return sum(in_whole_pages(block.length) for block in blocks)
+        return _size_of(_blocks_of(self._ended))
+
+    def size_beyond(self, running: Collection[Context]) -> int:
+        """The most tokens that these can hold besides the cache's, which may drop what it lent."""
+        own = {context.own for context in running}
+        dropped = _blocks_of(running) - own - _blocks_of(self._ended)
+        return sum(block.limit for block in own) + _size_of(dropped)
+
+
+def _blocks_of(contexts: Iterable[Context]) -> set[Block]:
+    return {piece.block for context in contexts for piece in context.pieces}
+
+
+def _size_of(blocks: Iterable[Block]) -> int:
+    return sum(in_whole_pages(block.length) for block in blocks)
 
 
 def _prefix(pieces: list[Piece], tokens: int) -> list[Piece]:

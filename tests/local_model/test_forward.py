@@ -94,3 +94,18 @@ def test_a_context_borrows_only_its_own_start_and_the_cache_stays_bounded(prompt
             assert [t for block, n in context.pieces for t in written[block][:n]] == prompt
             cache.keep(context)
             assert cache.size <= 150
+
+
+def test_a_block_that_the_cache_has_dropped_counts_against_whoever_still_borrows_it(monkeypatch):
+    def ended(prompt):
+        context = cache.open(prompt, len(prompt), [])
+        context.extend(prompt)
+        cache.keep(context)
+
+    monkeypatch.setattr(kv_cache, "MAX_CACHED_TOKENS", 150)
+    cache = PrefixCache()
+    ended([1] * 96)
+    running = [cache.open([1] * 8 + [last], 20, []) for last in (2, 3)]
+    assert cache.size_beyond(running) == 2 * 12
+    ended([4] * 96)
+    assert cache.size_beyond(running) == 2 * 12 + 96
