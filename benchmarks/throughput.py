@@ -79,7 +79,8 @@ class Heats:
     def _timed(self, row: Row, tasks: int, slots: int) -> Cell:
         meter = self._meter
         meter.reset(latency=0)
-        self._run(self._fresh(row, min(tasks, WARM_UP_TASKS)), slots)
+        # More than start together, or none would recall, and the embedder would load while timed.
+        self._run(self._fresh(row, min(tasks, slots + WARM_UP_TASKS)), slots)
         meter.reset(row.latency)
         timing = self._run(self._fresh(row, tasks), slots)
         calls = tasks * (1 if row.is_banking else self._contender.calls)
