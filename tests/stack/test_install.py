@@ -1,4 +1,4 @@
-"""The wheel is built and installed for real. Its dependencies are borrowed from the tests' own."""
+"""The wheel is built from a git URL, and installed. It borrows the tests' own dependencies."""
 
 import os
 import subprocess
@@ -34,8 +34,15 @@ def coder(request):
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     source = tmp_path_factory.mktemp("source")
-    run("cp", "-RP", *FOLDERS, "pyproject.toml", "README.md", "LICENSE", source, cwd=ROOT)
-    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", cwd=source)
+    files = ["pyproject.toml", "README.md", "LICENSE", ".gitignore"]
+    run("cp", "-RP", *FOLDERS, *files, source, cwd=ROOT)
+    isolated = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for command in (["init"], ["add", "."], ["commit", "--message", "The working tree"]):
+        run(*git, *command, cwd=source, env=isolated)
+    offline = ["--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"]
+    url = f"git+{source.as_uri()}"
+    run(sys.executable, "-m", "pip", "wheel", *offline, "--wheel-dir", source / "dist", url)
     [built] = source.glob("dist/*.whl")
     return built
 
