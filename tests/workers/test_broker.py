@@ -66,12 +66,13 @@ def failover(tmp_path):
 def celery_at(url):
     """An app that sends steps as a worker's does, and runs none."""
     app = Celery(amqp=Messaging, set_as_current=False)
-    app.conf.update(broker_settings(url), task_ignore_result=True)
+    routes = {name: {"queue": name} for name in map(queue_of, TRIAL)}
+    app.conf.update(broker_settings(url), task_ignore_result=True, task_routes=routes)
 
     def step(*address): ...
 
-    for name in map(queue_of, TRIAL):
-        app.task(step, name=name, queue=name, shared=False, lazy=False)
+    for name in routes:
+        app.task(step, name=name, shared=False, lazy=False)
     return app
 
 

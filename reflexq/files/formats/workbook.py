@@ -68,7 +68,8 @@ class _Book:
 
     def grid(self, sheet: str) -> Iterator[Cells]:
         overrides = self._survey.overrides(sheet)
-        rows = self._book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+        cells = self._book.get_sheet_by_name(sheet, load_merged_cells=False)
+        rows = cells.to_python(skip_empty_area=False)
         return non_empty_rows(
             _cells(f'{self._name}, sheet "{sheet}", row {number}', row, overrides.get(number, {}))
             for number, row in enumerate(rows, 1)
