@@ -72,7 +72,7 @@ class Search:
             # Commits only add evidence. The first search that finds a lesson harmful unindexes it.
             if retired := [id for id, lesson in lessons.items() if lesson.state == "retired"]:
                 for lesson in retired:
-                    self.store.set_state(lesson, "harmful", "candidate", "verified")
+                    self.store.mark_harmful(lesson)
             elif len(near) == count < _MOST_FETCHED and _is_crowded(name, among, len(lessons)):
                 count *= 8
             else:

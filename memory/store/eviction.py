@@ -18,10 +18,13 @@ _RANKS: dict[State, int] = {"retired": 0, "candidate": 1, "verified": 2}
 
 class Eviction:
     def __init__(
-        self, keyspace: Keyspace, oldest_first: Callable[[Category], Iterator[Lesson]]
+        self,
+        keyspace: Keyspace,
+        oldest_first: Callable[[Category], Iterator[Lesson]],
+        mark_harmful: Callable[[str], None],
     ) -> None:
         self._redis, self._key, self._run = keyspace.redis, keyspace.key, keyspace.run
-        self._oldest_first = oldest_first
+        self._oldest_first, self._mark_harmful = oldest_first, mark_harmful
 
     @property
     def capacity(self) -> int:
@@ -48,18 +51,23 @@ class Eviction:
     def _evict_down_to(self, size: int) -> int:
         """The least useful go first, and among equals the oldest. Pins and edits never go.
 
-        Returns how many it chose. A person may save some of those meanwhile.
+        Returns how many it chose. Meanwhile a person may save some, or others may make the room.
         """
         if (excess := self._size() - size) <= 0:
             return 0
-        everything = chain(self._oldest_first("examples"), self._oldest_first("lessons"))
-        edited = set(self._redis.zrange(self._key("edited"), 0, -1))
-        others = (one for one in everything if one.state != "pinned" and one.id not in edited)
-        lowest = heapq.nsmallest(excess, starmap(_standing, enumerate(others)))
-        chosen = [(one.id, one.rank == _RANKS["retired"], one.harms) for one in lowest]
+        lowest = heapq.nsmallest(excess, starmap(_standing, enumerate(self._evictable())))
+        chosen = [(one.id, one.rank == _RANKS["retired"]) for one in lowest]
         for start in range(0, len(chosen), _PAGE):
-            self._run("eviction_evict", json.dumps(chosen[start : start + _PAGE]))
+            self._run("eviction_evict", size, json.dumps(chosen[start : start + _PAGE]))
         return len(chosen)
+
+    def _evictable(self) -> Iterator[Lesson]:
+        edited = set(self._redis.zrange(self._key("edited"), 0, -1))
+        for lesson in chain(self._oldest_first("examples"), self._oldest_first("lessons")):
+            if lesson.state != "pinned" and lesson.id not in edited:
+                if lesson.evidence.harms:
+                    self._mark_harmful(lesson.id)  # The script knows only the stored state.
+                yield lesson
 
     def _size(self) -> int:
         return sum(self._redis.zcard(self._key(name)) for name in ("lessons", "examples"))
@@ -72,9 +80,8 @@ class _Standing(NamedTuple):
     successes: int
     place: int
     id: str
-    harms: bool
 
 
 def _standing(place: int, lesson: Lesson) -> _Standing:
     successes = lesson.evidence.fixes + lesson.evidence.passed
-    return _Standing(_RANKS[lesson.state], successes, place, lesson.id, lesson.evidence.harms)
+    return _Standing(_RANKS[lesson.state], successes, place, lesson.id)

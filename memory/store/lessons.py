@@ -59,7 +59,7 @@ class LessonStore:
         self.teachings = Teachings(keyspace)
         self.showings = Showings(keyspace)
         self.suspects = Suspects(keyspace)
-        self.eviction = Eviction(keyspace, self.all)
+        self.eviction = Eviction(keyspace, self.all, self.mark_harmful)
 
     def add(self, lesson: Lesson, source: Source, *, replaces: bool = False) -> bool:
         """Returns whether anything was new. A known lesson keeps its text, state and evidence.
@@ -177,6 +177,10 @@ class LessonStore:
     def set_state(self, lesson: str, state: StoredState, *only_from: StoredState) -> None:
         """A retired lesson leaves the index, and any other returns to it."""
         self._run("lessons_set_state", lesson, state, *only_from)
+
+    def mark_harmful(self, lesson: str) -> None:
+        """Stores the evidence's verdict, unless a person has decided."""
+        self.set_state(lesson, "harmful", "candidate", "verified")
 
     def decide(self, lesson: Lesson, state: State) -> None:
         """A person's decision. One to retire an example holds for its task's twins too."""

@@ -37,9 +37,11 @@ if not text then
   redis.call('ZADD', prefix .. (is_example and 'examples' or 'lessons'), next_position(), lesson)
   redis.call('SADD', 'reflexq:namespaces', given.namespace)
   if fields.parents ~= '' then redis.call('SADD', prefix .. 'principles', lesson) end
+  -- A person's answer overrules the evidence. An example that a person retired is in retired-twins too.
+  local overrules = is_example and source.by_person
   if fields.state == 'pinned' then
     redis.call('SADD', prefix .. 'pinned', lesson)
-  elseif redis.call('SREM', prefix .. 'retired', lesson) == 1
+  elseif redis.call('SREM', prefix .. 'retired', lesson) == 1 and not overrules
     or is_example and redis.call('SISMEMBER', prefix .. 'retired-twins', given.twin) == 1 then
     redis.call('HSET', key, 'state', 'retired')
   end

@@ -7,7 +7,7 @@ import pytest
 from reflexq import InputError, Memory, Task, Trial
 from reflexq.memory.confidence import Assessor
 from reflexq.memory.evidence.withdrawal import withdraw_overturned
-from reflexq.memory.learning import share_reference
+from reflexq.memory.learning import share_correction, share_reference
 from reflexq.memory.lesson import Lesson, Source, example_id
 from reflexq.memory.store.showings import MOST_SHOWINGS
 from reflexq.pipelines.options import Options
@@ -93,8 +93,8 @@ def test_an_edit_outlasts_any_number_of_batches_a_recheck_and_eviction(memory, s
     assert list(memory.examples()) == [edited]
 
 
-def evict_meanwhile(memory, monkeypatch, decide):
-    """Evicts all but one. A person decides about LATE's example once the rest are chosen."""
+def evict_meanwhile(memory, monkeypatch, decide, capacity=1):
+    """Between the eviction's ranking and its deletions, someone decides about LATE's example."""
     rank = heapq.nsmallest
 
     def rank_and_be_overtaken(*arguments):
@@ -104,7 +104,7 @@ def evict_meanwhile(memory, monkeypatch, decide):
         return lowest
 
     monkeypatch.setattr(heapq, "nsmallest", rank_and_be_overtaken)
-    memory.capacity = 1
+    memory.capacity = capacity
 
 
 @pytest.mark.parametrize("save", [Memory.pin, lambda memory, id: memory.edit(id, "delivery")])
@@ -132,6 +132,35 @@ def test_what_is_retired_during_an_eviction_stays_retired_if_it_is_learnt_again(
     memory.capacity = 2
     store.add(lesson, Source(task=LATE))
     assert memory.get(lesson.id).state == "retired"
+
+
+def test_an_eviction_stops_at_its_size_if_another_has_made_room_meanwhile(memory, monkeypatch):
+    memory.teach(ROWS[:9])
+    newest = [example_id(row["prompt"]) for row in ROWS[5:9]]
+    evict_meanwhile(memory, monkeypatch, lambda *_: list(map(memory.delete, newest)), capacity=4)
+    assert len(list(memory.examples())) == 4
+
+
+@pytest.mark.parametrize("when", ["during", "after"])
+def test_a_correction_is_shown_though_the_harmful_answer_before_it_is_evicted(
+    memory, store, monkeypatch, when
+):
+    def correct(*_):
+        share_correction(store, Task(prompt=LATE), "delivery", "a-batch")
+
+    memory.teach([*ROWS[:3], {"prompt": LATE, "expected": "login"}])
+    counts = ("shown", "matched", "withheld", "withheld_passed")
+    store.add_evidence([(example_id(LATE), count) for count in counts] * 20)
+    assert memory.get(example_id(LATE)).state == "retired"
+    if when == "during":
+        evict_meanwhile(memory, monkeypatch, correct, capacity=3)
+    else:
+        memory.capacity = 3
+        assert not store.get([example_id(LATE)])
+        memory.capacity = 4
+        correct()
+    corrected = memory.get(example_id(LATE))
+    assert (corrected.text, corrected.state) == ("delivery", "candidate")
 
 
 def test_an_edit_keeps_the_instructions_and_an_export_keeps_the_edit(stack, memory, name, tmp_path):
