@@ -42,9 +42,11 @@ def test_a_double_click_a_reload_and_the_back_button_act_once(page, served, sche
     card.get_by_role("button", name="Pause").click()
     expect(card).to_contain_text("paused")
     card.get_by_role("button", name="Resume").hover()
+    page.evaluate("addEventListener('submit', () => (sessionStorage.submitted = 1))")
     page.mouse.down(click_count=2)
     page.mouse.up(click_count=2)
     page.reload()
+    assert page.evaluate("sessionStorage.submitted") is None
     assert schedule.status().paused
 
 

@@ -110,7 +110,9 @@ def test_keys_act_on_the_row_on_screen_however_slow_the_server(page, served, cli
     page.keyboard.type("emine\n")
     page.keyboard.down("a")
     page.keyboard.down("a")  # The key is held, and repeats.
-    page.keyboard.type("wax")  # A word that was meant for a field.
+    # A word that was meant for a field. Sent in one call, so that no stall can part its keys.
+    page.evaluate("""() => [..."wax"].forEach((key) =>
+        document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true })))""")
     expect(on_screen(page)).to_have_attribute("data-id", "t3")
     assert not any(one.reviewed for one in batch.results())
     is_slow = False
