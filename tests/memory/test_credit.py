@@ -204,7 +204,7 @@ def test_a_trial_that_explores_goes_on_measuring_lessons_beside_examples():
 def test_a_summary_says_when_frozen_trials_would_go_without_lessons():
     [unclear] = choices_in_words(read_tallies(UNCLEAR), Options())
     [clear] = choices_in_words(read_tallies(tally("lessons", 30, 39, 4, 19)), Options())
-    assert unclear.endswith("so a frozen or unchecked trial with examples gets none.")
+    assert unclear.endswith("so a frozen or unchecked trial with examples gets no new one.")
     assert clear.endswith("30 of 39 passed with them, and 4 of 19 without.")
 
 

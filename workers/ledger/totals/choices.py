@@ -57,7 +57,7 @@ def _exception(aid: Aid, tallies: Tallies) -> str:
     lessons, examples = tallies["lessons"], tallies["examples"]
     if aid != "lessons" or lessons.is_dropped or not lessons.is_unproven or examples.is_dropped:
         return ""
-    return " That is no clear gain, so a frozen or unchecked trial with examples gets none."
+    return " That is no clear gain, so a frozen or unchecked trial with examples gets no new one."
 
 
 def _sentence(aid: Aid, tally: Tally) -> str:
