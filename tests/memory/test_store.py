@@ -121,7 +121,8 @@ def test_an_eviction_does_not_hold_the_texts_that_it_will_delete(stack, store):
     def of_a_megabyte_each(category):
         return (one.replacing(text=one.text.ljust(2**20)) for one in store.all(category))
 
-    eviction = Eviction(Keyspace(stack.redis, store.namespace), of_a_megabyte_each)
+    keyspace = Keyspace(stack.redis, store.namespace)
+    eviction = Eviction(keyspace, of_a_megabyte_each, store.mark_harmful)
     tracemalloc.start()
     try:
         eviction.set_capacity(1)
